@@ -1,0 +1,13 @@
+// Each takes the arguments after its name, and returns the exit status or throws Error.
+#pragma once
+
+#include "cmd/flags.hpp"
+
+namespace trun {
+
+int run_command(Arguments arguments);
+int status_command(Arguments arguments);
+int barrier_command(Arguments arguments);
+int broadcast_command(Arguments arguments);
+
+}  // namespace trun

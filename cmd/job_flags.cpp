@@ -1,0 +1,207 @@
+#include "cmd/job_flags.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+
+#include "cmd/values.hpp"
+#include "orchestrator/hosts/host_pattern.hpp"
+#include "orchestrator/hosts/load.hpp"
+#include "orchestrator/output/prefix.hpp"
+#include "orchestrator/plan/environment.hpp"
+#include "orchestrator/staging/project.hpp"
+#include "transport/secret.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr std::size_t job_id_bytes = 5;
+constexpr std::size_t token_bytes = 16;
+constexpr std::size_t job_name_bytes_max = 100;
+constexpr double gpus_per_rank_max = 1024;
+
+double parse_gpu_share(const std::string& text) {
+  const auto share = parse_decimal(text);
+  if (!share || *share > gpus_per_rank_max || (*share > 1 && *share != std::floor(*share))) {
+    throw UsageError(
+        formatted("{} is not 0, a fraction such as 0.5, or a whole number", quote(text)));
+  }
+  return *share;
+}
+
+Duration parse_positive_duration(const std::string& text) {
+  const Duration duration = parse_duration(text);
+  if (duration == 0ms) throw UsageError("the time must be more than 0");
+  return duration;
+}
+
+std::string current_folder() {
+  std::array<char, PATH_MAX> path{};
+  if (::getcwd(path.data(), path.size()) == nullptr) {
+    throw UsageError("the current folder no longer exists; cd to another");
+  }
+  return path.data();
+}
+
+}  // namespace
+
+JobFlags::JobFlags(Flags& flags) {
+  add_placement(flags);
+  add_setting(flags);
+  add_connections(flags);
+  add_limits(flags);
+  add_output(flags);
+}
+
+void JobFlags::add_placement(Flags& flags) {
+  Request& request = spec_.request;
+  flags.section("Hosts and placement");
+  flags.option("-H,--hosts", "FILE|LIST", "hosts.toml, or a list: gpu[01-04]:8,ada@big",
+               [this](const auto& value) { hosts_ = value; });
+  flags.option("-n", "N", "Ranks in all (one per slot; 1 without --hosts)",
+               [&](const auto& value) { request.ranks = parse_count(value, 1, ranks_max); });
+  flags.option("--nproc-per-node", "N", "Ranks on each host", [&](const auto& value) {
+    request.ranks_per_host = parse_count(value, 1, ranks_per_host_max);
+  });
+  flags.option("--placement", "P", "pack (default), spread, strict-pack, strict-spread",
+               [&](const auto& value) {
+                 request.placement = static_cast<Placement>(
+                     parse_choice(value, {"pack", "spread", "strict-pack", "strict-spread"}));
+               });
+  flags.repeatable("--select", "K=V", "Use only hosts with this label",
+                   [&](const auto& value) { request.select.push_back(LabelRule::parse(value)); });
+  flags.repeatable("--prefer", "K=V", "Fill hosts with this label first",
+                   [&](const auto& value) { request.prefer.push_back(LabelRule::parse(value)); });
+  flags.repeatable("--exclude", "LIST", "Leave out these hosts",
+                   [&](const auto& value) { request.exclude.push_back(value); });
+  flags.option("--gpus-per-rank", "X", "0, a fraction or a whole number",
+               [&](const auto& value) { request.gpus_per_rank = parse_gpu_share(value); });
+}
+
+void JobFlags::add_setting(Flags& flags) {
+  flags.section("The ranks' setting");
+  flags.repeatable("-x,--env", "K[=V]", "Set a variable, or forward it from here",
+                   [this](const auto& value) { add_variable(value); });
+  flags.option("--workdir", "DIR", "Run there; copy and compare nothing",
+               [this](const auto& value) {
+                 if (value.empty()) throw UsageError("the folder's name is empty");
+                 const bool relative = !value.starts_with('/') && !value.starts_with('~');
+                 spec_.workdir = relative ? current_folder() + "/" + value : value;
+               });
+  flags.option("--network", "CIDR|NAME", "The network for ranks (chosen by probing)",
+               [this](const auto& value) { spec_.network = NetworkRule::parse(value); });
+  flags.option("--name", "NAME", "A name for the job, for trun status", [this](const auto& value) {
+    if (value.empty() || value == "last" || value.size() > job_name_bytes_max ||
+        printable(value) != value) {
+      throw UsageError(
+          formatted("use 1 to {} bytes of plain text, other than 'last'", job_name_bytes_max));
+    }
+    spec_.name = value;
+  });
+}
+
+void JobFlags::add_connections(Flags& flags) {
+  DialOptions& dial = options_.dial;
+  flags.section("Connections");
+  flags.option("--via", "WAY", "auto (default), libssh or ssh", [&](const auto& value) {
+    dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh"}));
+  });
+  flags.flag("--accept-new-host-keys", "Trust unknown keys; never changed or revoked ones",
+             dial.accept_new_host_keys);
+  flags.option("--connect-timeout", "T", "Limit to reach a host (15s)",
+               [&](const auto& value) { dial.connect_timeout = parse_positive_duration(value); });
+  flags.option(
+      "--host-timeout", "T", "Silence after which a host is lost (30s)",
+      [this](const auto& value) { spec_.timing.host_timeout = parse_positive_duration(value); });
+}
+
+void JobFlags::add_limits(Flags& flags) {
+  Timing& timing = spec_.timing;
+  flags.section("Time limits (30, 500ms, 10m, 2h, 7d)");
+  flags.option("--timeout", "T", "Limit on the whole job (none)",
+               [&](const auto& value) { timing.timeout = parse_duration(value); });
+  flags.option("--grace", "T", "SIGTERM to SIGKILL (Ctrl-C: 30s, a failure: 5s)",
+               [&](const auto& value) {
+                 timing.interrupt_grace = timing.failure_grace = parse_duration(value);
+               });
+  flags.option("--barrier-warn", "T", "Name the absent ranks this often (60s)",
+               [&](const auto& value) { timing.barrier_warn = parse_duration(value); });
+  flags.option("--barrier-timeout", "T", "Limit on a barrier (30m; 0 is none)",
+               [&](const auto& value) { timing.barrier_timeout = parse_duration(value); });
+}
+
+void JobFlags::add_output(Flags& flags) {
+  ConsoleOptions& console = options_.console;
+  flags.section("Input and output");
+  flags.option("--prefix", "TEXT", "Before each line ('[{rank} {host}] ')", [&](const auto& value) {
+    check_prefix(value);
+    console.prefix = value;
+  });
+  flags.option("--show-ranks", "LIST", "Show only these ranks: 0,4-7 (all are saved)",
+               [&](const auto& value) {
+                 std::vector<bool> shown = parse_rank_list(value);
+                 spec_.ranks_named["--show-ranks"] = static_cast<Rank>(shown.size() - 1);
+                 console.shown_ranks = std::move(shown);
+               });
+  flags.option("--stdin", "RANK", "The rank that reads trun's stdin (0), or none",
+               [&](const auto& value) {
+                 console.stdin_rank_chosen = true;
+                 console.stdin_rank = spec_.stdin_rank = std::nullopt;
+                 if (value == "none") return;
+                 console.stdin_rank = spec_.stdin_rank = spec_.ranks_named["--stdin"] =
+                     parse_count(value, 0, ranks_max - 1);
+               });
+  flags.option("--pty", "WHEN", "A terminal as ranks' stdout: auto, always, never",
+               [this](const auto& value) {
+                 pty_ = static_cast<Pty>(parse_choice(value, {"auto", "always", "never"}));
+               });
+  flags.flag("-q,--quiet", "Only errors from trun itself", options_.quiet);
+}
+
+void JobFlags::add_variable(const std::string& text) {
+  const std::string name = text.substr(0, text.find('='));
+  check_variable_name(name);
+  const char* value = name == text ? std::getenv(name.c_str()) : &text[name.size() + 1];
+  if (value == nullptr) {
+    throw UsageError(
+        formatted("{0} is not set here; export it, or write -x {0}=VALUE", printable(name)));
+  }
+  spec_.variables[name] = value;
+}
+
+std::optional<TerminalSize> JobFlags::rank_terminal() const {
+  if (pty_ == Pty::never || (pty_ == Pty::automatic && ::isatty(STDOUT_FILENO) != 1))
+    return std::nullopt;
+  winsize window{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0) return TerminalSize{};
+  return TerminalSize{window.ws_row, window.ws_col};
+}
+
+JobSpec JobFlags::make_spec(std::vector<std::string> command) const {
+  JobSpec spec = spec_;
+  spec.id = random_hex(job_id_bytes);
+  spec.token = random_hex(token_bytes);
+  spec.command = std::move(command);
+  spec.terminal = rank_terminal();
+  spec.host_list = hosts_ ? load_hosts(*hosts_, home_folder()) : this_machine();
+  spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
+  if (!hosts_ && !spec.request.ranks && !spec.request.ranks_per_host) spec.request.ranks = 1;
+
+  const Variables environment = current_environment();
+  spec.forwarded = forwarded_variables(environment);
+  spec.search_paths = forwarded_search_paths(environment);
+  const bool compares_files =
+      spec.workdir.empty() && std::ranges::any_of(spec.host_list.hosts, [](const Host& host) {
+        return !host.is_local && host.workdir.empty();
+      });
+  spec.project = compares_files && !spec.command.empty()
+                     ? describe_project(current_folder(), spec.command)
+                     : Project{.folder = current_folder()};
+  return spec;
+}
+
+}  // namespace trun

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cmd/flags.hpp"
+#include "orchestrator/launcher/launcher.hpp"
+
+namespace trun {
+
+/// The options that describe a job, for every command that runs one.
+class JobFlags {
+ public:
+  /// `flags` must be parsed before any other call.
+  explicit JobFlags(Flags& flags);
+  JobFlags(const JobFlags&) = delete;
+  JobFlags& operator=(const JobFlags&) = delete;
+
+  /// Reads the host list and looks at the command's files. Throws Error.
+  [[nodiscard]] JobSpec make_spec(std::vector<std::string> command) const;
+  [[nodiscard]] const LaunchOptions& launch_options() const { return options_; }
+
+ private:
+  enum class Pty : std::uint8_t { automatic, always, never };
+
+  void add_placement(Flags& flags);
+  void add_setting(Flags& flags);
+  void add_connections(Flags& flags);
+  void add_limits(Flags& flags);
+  void add_output(Flags& flags);
+  void add_variable(const std::string& text);
+  [[nodiscard]] std::optional<TerminalSize> rank_terminal() const;
+
+  std::optional<std::string> hosts_;
+  Pty pty_ = Pty::automatic;
+  JobSpec spec_;
+  LaunchOptions options_;
+};
+
+}  // namespace trun

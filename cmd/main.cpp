@@ -1,0 +1,63 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "cmd/commands.hpp"
+#include "cmd/print.hpp"
+#include "orchestrator/agent/agent.hpp"
+#include "transport/bootstrap.hpp"
+#include "transport/error.hpp"
+
+namespace trun {
+namespace {
+
+struct Subcommand {
+  std::string_view name;
+  int (*run)(Arguments);
+};
+
+constexpr std::array subcommands{
+    Subcommand{"run", run_command},
+    Subcommand{"status", status_command},
+    Subcommand{"barrier", barrier_command},
+    Subcommand{"broadcast", broadcast_command},
+};
+
+/// Otherwise the first file opened would take the place of a closed standard stream.
+void fill_standard_streams() {
+  for (int descriptor = 0; descriptor < 3; ++descriptor) {
+    if (::fcntl(descriptor, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+int dispatch(Arguments arguments) {
+  const std::string_view first = arguments.empty() ? std::string_view() : arguments.front();
+  if (first == agent_argument) return run_agent();
+  if (first == "--version") {
+    print("trun " TRUN_VERSION "\n");
+    return 0;
+  }
+  for (const Subcommand& subcommand : subcommands) {
+    if (first == subcommand.name) return subcommand.run(arguments.subspan(1));
+  }
+  return run_command(arguments);
+}
+
+}  // namespace
+}  // namespace trun
+
+int main(int argc, char** argv) {
+  try {
+    trun::fill_standard_streams();
+    return trun::dispatch(std::vector<std::string>(argv + 1, argv + argc));
+  } catch (const trun::Flags::HelpShown&) {
+    return 0;
+  } catch (const trun::Error& error) {
+    trun::print_note(error.what());
+    return error.status();
+  } catch (const std::exception& error) {
+    trun::print_note(std::string("internal error: ") + error.what());
+    return trun::exit_status::host;
+  }
+}

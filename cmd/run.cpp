@@ -1,0 +1,70 @@
+#include "cmd/commands.hpp"
+#include "cmd/job_flags.hpp"
+#include "cmd/print.hpp"
+#include "orchestrator/record/json.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr const char* usage = "trun [run] [OPTIONS] [--] PROGRAM [ARG...]";
+
+constexpr const char* other_commands = R"(Other commands, each with its own --help:
+  trun status [JOB] [--json]   Recent jobs, or one job's ranks
+  trun barrier [NAME]          In a rank: wait for all the others
+  trun broadcast [--root R]    In a rank: the root's stdin to every stdout
+  trun --version)";
+
+std::string plan_table(const Plan& plan) {
+  std::vector<std::vector<std::string>> rows{{"RANK", "HOST", "LOCAL_RANK", "NODE_RANK", "GPUS"}};
+  for (Rank rank = 0; rank < plan.world_size(); ++rank) {
+    std::vector<std::string> gpus;
+    for (const std::uint32_t gpu : plan.gpus_of(rank)) gpus.push_back(std::to_string(gpu));
+    rows.push_back({std::to_string(rank), plan.node_of(rank).name,
+                    std::to_string(plan.ranks[rank].local_rank),
+                    std::to_string(plan.ranks[rank].node), gpus.empty() ? "-" : join(gpus, ",")});
+  }
+  return format_table(rows);
+}
+
+LaunchResult plan_offline(const JobSpec& spec, bool quiet) {
+  const std::vector<Host>& hosts = spec.host_list.hosts;
+  LaunchResult result{.plan = make_plan(hosts, assumed_facts(hosts), spec.request)};
+  for (const std::string& note : result.plan.notes) {
+    if (!quiet) print_note(note);
+  }
+  return result;
+}
+
+}  // namespace
+
+int run_command(Arguments arguments) {
+  Flags flags(usage, "Runs PROGRAM once for each rank, here or on hosts reached over SSH.",
+              other_commands);
+  bool dry_run = false;
+  bool json = false;
+  bool offline = false;
+  flags.flag("--dry-run", "Ask the hosts, print the plan, start nothing", dry_run);
+  flags.flag("--json", "With --dry-run: print it as JSON", json);
+  flags.flag("--offline", "With --dry-run: ask no host", offline);
+  const JobFlags job_flags(flags);
+  std::vector<std::string> command = flags.parse_before_program(arguments);
+  if (!dry_run && (json || offline)) {
+    throw UsageError(formatted("{} goes with --dry-run", json ? "--json" : "--offline"));
+  }
+  if (dry_run && command.empty()) command = {"trun"};  // The plan does not depend on the program.
+  if (command.empty() || command.front().empty()) {
+    throw UsageError(
+        formatted("no program to run\nusage: {}\ntry: trun -n 4 hostname, or trun --help", usage));
+  }
+
+  JobSpec spec = job_flags.make_spec(std::move(command));
+  spec.dry_run = dry_run;
+  const LaunchOptions& options = job_flags.launch_options();
+  const LaunchResult result = offline ? plan_offline(spec, options.quiet) : launch(spec, options);
+  if (dry_run && result.exit_status == 0)
+    print(json ? plan_json(result.plan) : plan_table(result.plan));
+  return result.exit_status;
+}
+
+}  // namespace trun

@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <utility>
+
+#include "cmd/commands.hpp"
+#include "cmd/print.hpp"
+#include "orchestrator/record/json.hpp"
+#include "orchestrator/record/store.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+// Jobs that still run are listed whatever their number.
+constexpr std::size_t ended_jobs_shown_max = 15;
+constexpr std::size_t command_bytes_shown_max = 28;
+
+std::string or_dash(const std::optional<int>& number) {
+  return number ? std::to_string(*number) : "-";
+}
+
+std::string time_between(WallTime from, WallTime to) {
+  const Duration span = duration_of_seconds(to - from);
+  return format_duration(span < 1s ? span : std::chrono::floor<std::chrono::seconds>(span));
+}
+
+std::string job_table(const std::vector<Record>& records) {
+  std::vector<std::vector<std::string>> rows{
+      {"JOB", "STATE", "EXIT", "RANKS", "AGE", "TOOK", "NAME OR COMMAND"}};
+  std::size_t ended = 0;
+  for (const Record& record : records) {
+    const State state = record.status.state;
+    if (has_ended(state) && ++ended > ended_jobs_shown_max) continue;
+    rows.push_back({printable(record.id), std::string(name_of(state)),
+                    or_dash(record.status.exit_code), std::to_string(record.world_size),
+                    time_between(record.started, wall_time()),
+                    state == State::lost ? "-" : time_between(record.started, record.updated),
+                    printable(record.name.empty() ? join(record.command, " ") : record.name,
+                              command_bytes_shown_max)});
+  }
+  std::string table = format_table(rows);
+  if (ended > ended_jobs_shown_max) {
+    table += formatted("and {}; --json lists all\n",
+                       count_of(ended - ended_jobs_shown_max, "older job"));
+  }
+  return table;
+}
+
+std::string describe_state(const Record& record) {
+  const JobStatus& status = record.status;
+  const std::string took = time_between(record.started, record.updated);
+  if (status.state == State::lost) {
+    return formatted("lost: its launcher, pid {} on {}, died", record.launcher_pid,
+                     printable(record.launcher_host));
+  }
+  if (!has_ended(status.state)) return formatted("{}, started {} ago", name_of(status.state), took);
+  return formatted("{} after {}, exit status {}", name_of(status.state), took,
+                   or_dash(status.exit_code));
+}
+
+std::string job_details(const Record& record) {
+  const JobStatus& status = record.status;
+  std::vector<std::vector<std::string>> rows{
+      {"Job",
+       printable(record.id) + (record.name.empty() ? "" : " (" + printable(record.name) + ")")},
+      {"State", describe_state(record)},
+      {"Command", printable(join(record.command, " "))}};
+  if (!status.ranks.empty())
+    rows.push_back({"Logs", RecordPaths(record.id).attempt_folder(status.attempt)});
+  if (const auto& waiting = status.waiting) {
+    rows.push_back(
+        {"Waiting", formatted("{} has waited {} for {} {}", printable(waiting->description, 400),
+                              format_duration(waiting->waited),
+                              waiting->missing.size() == 1 ? "rank" : "ranks",
+                              format_ranges(waiting->missing))});
+  }
+  if (status.failure) {
+    std::string label = "Cause";
+    for (const std::string_view line : split(status.failure->reason, '\n')) {
+      rows.push_back({std::exchange(label, ""), printable(line, 1000)});
+    }
+  }
+  if (status.ranks.empty()) return format_table(rows);
+
+  std::vector<std::vector<std::string>> ranks{{"RANK", "HOST", "PID", "STATE", "EXIT"}};
+  for (const RankStatus& rank : status.ranks) {
+    ranks.push_back({std::to_string(ranks.size() - 1), printable(rank.host), or_dash(rank.pid),
+                     std::string(name_of(rank.state)), or_dash(rank.exit_code)});
+  }
+  return format_table(rows) + "\n" + format_table(ranks);
+}
+
+}  // namespace
+
+int status_command(Arguments arguments) {
+  Flags flags("trun status [JOB] [--json]",
+              "Lists recent jobs, or shows one job's ranks.\n"
+              "JOB is an id, the start of one, a --name, or 'last'.");
+  bool json = false;
+  flags.flag("--json", "Print JSON", json);
+  const std::vector<std::string> words = flags.parse(arguments, 1);
+  if (!words.empty()) {
+    const Record record = find_record(words.front());
+    print(json ? status_json(record) : job_details(record));
+    return 0;
+  }
+
+  const auto [records, failures] = list_records();
+  for (const std::string& failure : failures) print_note(failure);
+  if (json) {
+    print(job_list_json(records));
+    return 0;
+  }
+  print(records.empty() ? "No jobs yet. Try: trun -n 4 hostname\n" : job_table(records));
+  const auto runs = [](const Record& record) { return !has_ended(record.status.state); };
+  if (std::ranges::count_if(records, runs) == 1) {
+    print("\n" + job_details(find_record(std::ranges::find_if(records, runs)->id)));
+  }
+  return 0;
+}
+
+}  // namespace trun

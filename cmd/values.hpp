@@ -1,0 +1,18 @@
+// The values of options. Each function throws UsageError.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace trun {
+
+[[nodiscard]] std::uint32_t parse_count(const std::string& text, std::uint32_t low,
+                                        std::uint32_t high);
+/// The place of `text` among `choices`.
+[[nodiscard]] std::size_t parse_choice(const std::string& text,
+                                       const std::vector<std::string>& choices);
+/// `0,4-7` as a flag for each rank up to the highest.
+[[nodiscard]] std::vector<bool> parse_rank_list(const std::string& text);
+
+}  // namespace trun

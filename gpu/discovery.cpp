@@ -1,0 +1,24 @@
+#include "gpu/discovery.hpp"
+
+#include "transport/text.hpp"
+
+namespace trun {
+
+std::vector<std::string> gpu_query_command() {
+  return {"nvidia-smi", "--query-gpu=index,uuid,pci.bus_id,name,memory.total,memory.free",
+          "--format=csv,noheader,nounits"};
+}
+
+std::vector<Gpu> parse_gpu_list(std::string_view output) {
+  std::vector<Gpu> gpus;
+  for (const std::string_view line : split(output, '\n')) {
+    const auto fields = split(line, ',');
+    const auto index = parse_unsigned(trim(fields[0]));
+    if (!index || *index > UINT16_MAX || fields.size() < 2) continue;
+    gpus.push_back(
+        {.index = static_cast<std::uint32_t>(*index), .uuid = printable(trim(fields[1]))});
+  }
+  return gpus;
+}
+
+}  // namespace trun

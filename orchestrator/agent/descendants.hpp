@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <vector>
+
+namespace trun {
+
+struct Descendant {
+  pid_t pid;
+  pid_t group;
+};
+
+/// Makes this process the parent of every descendant that loses its own, so that none can slip
+/// away by forking twice or calling setsid.
+void adopt_orphans();
+
+/// All processes below this one, from /proc.
+[[nodiscard]] std::vector<Descendant> descendants();
+
+using OnReaped = std::function<void(pid_t child, int wait_status)>;
+
+/// Reaps the children that have exited, and tells whether any are left.
+bool reap_children(const OnReaped& on_reaped);
+
+/// Sends SIGKILL until no descendant is left. Returns those that outlast ten seconds of that.
+std::vector<pid_t> kill_descendants(const OnReaped& on_reaped);
+
+}  // namespace trun

@@ -1,0 +1,126 @@
+#include "orchestrator/agent/preparation.hpp"
+
+#include <algorithm>
+
+#include "gpu/discovery.hpp"
+#include "orchestrator/agent/program.hpp"
+#include "transport/tcp.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+// Without persistence mode, nvidia-smi takes seconds for each GPU; on a sick driver it hangs.
+constexpr Duration gpu_query_timeout = 20s;
+
+}  // namespace
+
+Preparation::Preparation(EventLoop& loop, Survey survey, SendToLauncher send)
+    : survey_(std::move(survey)),
+      send_(std::move(send)),
+      environment_(base_environment(survey_)),
+      probes_(loop, survey_.token, survey_.host, send_) {
+  if (survey_.command.empty()) throw ProtocolError("a job without a command");
+  facts_.cores = usable_cores();
+  for (const auto step : {&Preparation::find_program, &Preparation::find_addresses}) {
+    if (auto problem = attempt([&] { (this->*step)(); })) facts_.problems.push_back(*problem);
+  }
+  find_gpus(loop);
+}
+
+std::optional<Problem> Preparation::attempt(const Callback& step) {
+  try {
+    step();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return Problem{error.status(), error.what()};
+  }
+}
+
+const Command& Preparation::command() const {
+  if (!command_) throw ProtocolError("a start on a host that is not ready");
+  return *command_;
+}
+
+void Preparation::find_program() {
+  start_ = choose_starting_point(survey_);
+  facts_.needs_copy = start_.needs_copy;
+  const bool program_is_to_come = start_.needs_copy && survey_.project.files.front().argument == 0;
+  if (!program_is_to_come) command_ = resolve_command(start_.command, start_.folder, environment_);
+  if (!start_.note.empty()) facts_.notes.push_back(start_.note);
+}
+
+void Preparation::find_addresses() {
+  facts_.addresses = interface_addresses();
+  facts_.network_stack = network_stack_id();
+  if (survey_.answer_probes) probes_.listen(facts_.addresses);
+  port_ = claim_port();
+  facts_.free_port = port_.port;
+  if (survey_.address.empty()) return;
+  const auto numeric = IpAddress::parse(survey_.address);
+  auto addresses = numeric ? std::vector{*numeric} : resolve(survey_.address);
+  if (!numeric) std::erase_if(addresses, [](const IpAddress& each) { return each.is_loopback(); });
+  if (addresses.empty()) {
+    throw UsageError(
+        formatted("its address {} is unknown there, or means loopback; give it as a number",
+                  quote(survey_.address)));
+  }
+  facts_.listed_address = addresses.front().text();
+}
+
+void Preparation::find_gpus(EventLoop& loop) {
+  if (const auto mask = environment_.find("CUDA_VISIBLE_DEVICES"); mask != environment_.end()) {
+    facts_.gpu_mask = mask->second;
+  }
+  const std::vector<std::string> query = gpu_query_command();
+  // The user's PATH for the ranks may leave out the system's folders.
+  const auto program =
+      find_in_path(query.front(), environment_.at("PATH") + ":" + environment_value("PATH"));
+  if (!survey_.find_gpus || !program) {
+    send_(facts_);
+    return;
+  }
+  gpu_query_.emplace(
+      loop, Command{.program = *program, .arguments = query, .environment = flatten(environment_)},
+      gpu_query_timeout, [this](const Capture::Result& result) {
+        facts_.gpus = parse_gpu_list(result.output);
+        if (result.timed_out) {
+          facts_.problems.push_back(
+              {.text = formatted("nvidia-smi gave {}; check the driver, or run "
+                                 "without GPUs: --gpus-per-rank 0",
+                                 result.failure)});
+        } else if (!result.failure.empty()) {
+          const std::string said = last_line(result.output);
+          facts_.notes.push_back(formatted("nvidia-smi failed, so trun sees {}: {}",
+                                           count_of(facts_.gpus.size(), "GPU"),
+                                           said.empty() ? result.failure : said));
+        }
+        send_(facts_);
+      });
+}
+
+void Preparation::stage() {
+  while_staging([this] {
+    work_folder_ =
+        std::make_unique<WorkFolder>(start_.folder, survey_.project.files, survey_.job_id);
+    copied_ = !work_folder_->wanted().empty();
+    if (copied_) send_(FilesWanted{work_folder_->wanted()});
+  });
+}
+
+void Preparation::receive(const FileChunk& chunk) {
+  if (work_folder_) while_staging([&] { work_folder_->receive(chunk); });
+}
+
+void Preparation::while_staging(const Callback& step) {
+  const auto problem = attempt([&] {
+    step();
+    if (work_folder_->wanted().empty()) {
+      command_ = resolve_command(start_.command, start_.folder, environment_);
+    }
+  });
+  if (problem) work_folder_.reset();
+  if (problem || work_folder_->wanted().empty()) send_(Staged{problem, start_.folder, copied_});
+}
+
+}  // namespace trun

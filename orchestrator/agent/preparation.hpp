@@ -1,0 +1,47 @@
+#pragma once
+
+#include "orchestrator/agent/machine.hpp"
+#include "orchestrator/agent/probes.hpp"
+#include "orchestrator/staging/work_folder.hpp"
+#include "transport/command_stream.hpp"
+
+namespace trun {
+
+/// An agent's work before the start: it answers the survey, probes and takes in files.
+/// It lives on with the job, to hold the work folder and the claim on the port.
+class Preparation {
+ public:
+  /// Sends Facts, now or once nvidia-smi has answered.
+  Preparation(EventLoop& loop, Survey survey, SendToLauncher send);
+
+  [[nodiscard]] const Survey& survey() const { return survey_; }
+  [[nodiscard]] const Environment& environment() const { return environment_; }
+  /// Throws ProtocolError unless the host was found fit.
+  [[nodiscard]] const Command& command() const;
+  [[nodiscard]] Probes& probes() { return probes_; }
+
+  void stage();
+  void receive(const FileChunk& chunk);
+
+ private:
+  void find_program();
+  void find_addresses();
+  void find_gpus(EventLoop& loop);
+  void while_staging(const Callback& step);
+  /// Runs `step`, and returns its Error as a problem of this host.
+  static std::optional<Problem> attempt(const Callback& step);
+
+  Survey survey_;
+  SendToLauncher send_;
+  Environment environment_;
+  Facts facts_;
+  StartingPoint start_;
+  std::optional<Command> command_;
+  ClaimedPort port_;
+  Probes probes_;
+  std::optional<Capture> gpu_query_;
+  std::unique_ptr<WorkFolder> work_folder_;
+  bool copied_ = false;
+};
+
+}  // namespace trun

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "transport/agent_messages.hpp"
+#include "transport/process.hpp"
+
+namespace trun {
+
+/// The agent's own environment with the launcher's and the user's laid over it, less whatever
+/// describes an enclosing job.
+[[nodiscard]] Environment base_environment(const Survey& survey);
+
+/// Finds the file to execute for `arguments` when run in `folder`, and puts Python before a `.py`
+/// program. Throws Error with status 126 or 127.
+[[nodiscard]] Command resolve_command(std::vector<std::string> arguments, const std::string& folder,
+                                      const Environment& environment);
+
+/// Why exec failed, with the exit status for it.
+[[nodiscard]] Problem exec_problem(const std::string& program, int error);
+
+}  // namespace trun

@@ -1,0 +1,136 @@
+#include "orchestrator/agent/rank_group.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "orchestrator/agent/descendants.hpp"
+#include "orchestrator/agent/program.hpp"
+#include "transport/folders.hpp"
+#include "transport/own_binary.hpp"
+#include "transport/text.hpp"
+#include "transport/wait_status.hpp"
+
+namespace trun {
+
+RankGroup::Scratch::~Scratch() { remove_tree(folder); }
+
+RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start start,
+                     SendToLauncher send, std::function<void(const Finished&)> on_gone)
+    : start_(std::move(start)),
+      program_(preparation.command().program),
+      send_(std::move(send)),
+      on_gone_(std::move(on_gone)),
+      scratch_(preparation.survey().job_id),
+      output_(loop, start_.output_credit, send_),
+      rendezvous_(loop, preparation.survey().token, start_.first_rank,
+                  static_cast<std::uint32_t>(start_.rank_variables.size()), send_) {
+  if (::symlink(own_binary_path().c_str(), (scratch_.folder + "/trun").c_str()) != 0) {
+    throw_errno("cannot write to " + scratch_.folder);
+  }
+  const Environment shared = shared_environment(preparation);
+  std::vector<std::array<Descriptor, 3>> streams(start_.rank_variables.size());
+  KeeperTask task{
+      .rank_count = static_cast<std::uint32_t>(streams.size()),
+      .command_of =
+          [&](std::uint32_t local_rank) {
+            Environment environment = start_.rank_variables[local_rank];
+            environment["TORCHELASTIC_ERROR_FILE"] =
+                formatted("{}/error-{}.json", scratch_.folder, local_rank);
+            environment.insert(shared.begin(), shared.end());
+            Command command = preparation.command();
+            command.environment = flatten(environment);
+            const auto& [in, out, err] = streams[local_rank];
+            command.standard_streams = {in.get(), out.get(), err.get()};
+            return command;
+          },
+      .descriptors = {},
+      .scratch_folder = scratch_.folder,
+      .agent_silence_max = preparation.survey().host_timeout + preparation.survey().orphan_grace};
+
+  Rank rank = start_.first_rank;
+  for (auto& [in, out, err] : streams) {
+    if (rank == start_.stdin_rank) {
+      Pipe pipe = make_pipe();
+      in = std::move(pipe.reader);
+      input_.emplace(loop, std::move(pipe.writer), send_);
+      task.descriptors.push_back(in.get());
+    }
+    out = output_.open(rank, Stream::out, start_.terminal);
+    err = output_.open(rank++, Stream::err, std::nullopt);
+    task.descriptors.insert(task.descriptors.end(), {out.get(), err.get()});
+  }
+
+  auto [ours, theirs] = make_socket_pair();
+  loop.on_child_exit(fork_keeper(task, theirs), [this](int status) { on_keeper_exit(status); });
+  keeper_socket_ = std::move(ours);
+  keeper_watcher_.emplace(loop, keeper_socket_.get()).when_readable([this] { read_reports(); });
+}
+
+Environment RankGroup::shared_environment(const Preparation& preparation) const {
+  Environment environment = start_.variables;  // What is inserted first wins.
+  environment["TRUN_RENDEZVOUS"] = rendezvous_.address();
+  environment["TRUN_TOKEN"] = preparation.survey().token;
+  environment["PWD"] = preparation.command().folder;
+  environment["PATH"] = scratch_.folder + ":" + preparation.environment().at("PATH");
+  environment.insert(preparation.environment().begin(), preparation.environment().end());
+  environment.insert(start_.defaults.begin(), start_.defaults.end());
+  return environment;
+}
+
+void RankGroup::order(const KeeperOrder& order) {
+  // Only a keeper that is dead or stopped lets its socket fill, and then orders are no use.
+  [[maybe_unused]] const ssize_t count = ::write(keeper_socket_.get(), &order, sizeof order);
+}
+
+void RankGroup::feed(const Input& input) {
+  if (input_) input_->write(input);
+}
+
+void RankGroup::read_reports() {
+  std::array<char, 65536> buffer;
+  ssize_t count = 0;
+  while ((count = ::read(keeper_socket_.get(), buffer.data(), buffer.size())) > 0) {
+    reports_.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  const bool more_may_come = count < 0 && errno == EAGAIN;
+  std::size_t used = 0;
+  for (KeeperReport report{}; used + sizeof report <= reports_.size(); used += sizeof report) {
+    std::memcpy(&report, &reports_[used], sizeof report);
+    handle(report);
+  }
+  reports_.erase(0, used);
+  if (more_may_come && keeper_watcher_) keeper_watcher_->when_readable([this] { read_reports(); });
+}
+
+void RankGroup::handle(const KeeperReport& report) {
+  switch (report.kind) {
+    case KeeperReport::Kind::started:
+      started_.pids.push_back(report.value);
+      if (started_.pids.size() == start_.rank_variables.size()) send_(started_);
+      break;
+    case KeeperReport::Kind::not_started:
+      started_.problem = exec_problem(program_, report.value);
+      send_(started_);
+      break;
+    case KeeperReport::Kind::exited:
+      send_(RankExited{start_.first_rank + report.local_rank, report.value});
+      break;
+    case KeeperReport::Kind::survived:
+      finished_.survivors.push_back(report.value);
+      break;
+  }
+}
+
+void RankGroup::on_keeper_exit(int wait_status) {
+  keeper_watcher_.reset();
+  read_reports();
+  if (wait_status != 0) {
+    send_(Leaving{"the keeper of its ranks " + describe_exit(wait_status)});
+    finished_.survivors = kill_descendants([](pid_t, int) {});
+  }
+  output_.drain();
+  on_gone_(finished_);
+}
+
+}  // namespace trun

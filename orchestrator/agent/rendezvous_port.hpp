@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+
+#include "orchestrator/agent/rank_streams.hpp"
+#include "transport/doorway.hpp"
+
+namespace trun {
+
+/// Where a host's ranks reach the rendezvous, on loopback. It passes their calls to the launcher in
+/// batches, so that a barrier costs one message for each host, and hands back the answers.
+class RendezvousPort {
+ public:
+  RendezvousPort(EventLoop& loop, std::string token, Rank first_rank, std::uint32_t rank_count,
+                 SendToLauncher send);
+
+  /// For TRUN_RENDEZVOUS.
+  [[nodiscard]] std::string address() const;
+
+  void hold(ReleasePayloads payloads);
+  void release(const Release& release);
+
+ private:
+  using ClientId = std::uint64_t;
+  struct Client {
+    std::unique_ptr<Channel> channel;
+    Rank rank = 0;
+    std::optional<Call> call{};  ///< Until it is passed on.
+    bool calling = false;
+  };
+  /// Several processes of one rank may call at once; the rank takes them in turn.
+  struct RankCalls {
+    std::deque<ClientId> clients;
+    std::uint64_t serial = 0;  ///< Of the first one's call.
+  };
+
+  void admit(std::string_view message, std::unique_ptr<Channel>& caller);
+  void receive(ClientId id, std::string_view message);
+  void forget(ClientId id);
+  void pass_on_next(Rank rank);
+  void send_batch();
+  RankCalls& calls_of(Rank rank) { return ranks_.at(rank - first_rank_); }
+
+  EventLoop& loop_;
+  std::string token_;
+  Rank first_rank_;
+  SendToLauncher send_;
+  std::vector<RankCalls> ranks_;
+  std::map<ClientId, Client> clients_;
+  std::uint64_t counter_ = 0;
+  std::size_t ranks_calling_ = 0;
+  Arrivals batch_;
+  std::size_t batch_bytes_ = 0;
+  Timer batch_timer_;
+  SharedBytes payloads_;
+  Doorway doorway_;
+};
+
+}  // namespace trun

@@ -1,0 +1,51 @@
+#include "orchestrator/hosts/load.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "orchestrator/hosts/host_collector.hpp"
+#include "orchestrator/hosts/hosts_toml.hpp"
+#include "transport/descriptor.hpp"
+#include "transport/folders.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+bool looks_like_file(const std::string& text) {
+  static constexpr std::array endings{".toml", ".tml",  ".txt", ".yaml",    ".yml",    ".json",
+                                      ".conf", ".cfg",  ".ini", ".list",    ".lst",    ".csv",
+                                      "hosts", "nodes", "file", "hostlist", "machines"};
+  const std::string lower = lowercase(text);
+  if (contains(text, "/")) return true;
+  return text.find_first_of(",:@") == std::string::npos &&
+         std::ranges::any_of(endings, [&](const char* ending) { return lower.ends_with(ending); });
+}
+
+}  // namespace
+
+HostList load_hosts(const std::string& file_or_list, const std::string& home) {
+  if (looks_like_file(file_or_list) || is_regular_file(file_or_list)) {
+    const std::string path =
+        file_or_list.starts_with("~/") ? home + file_or_list.substr(1) : file_or_list;
+    const auto text = read_file(path, host_file_bytes_max);
+    if (text) return parse_hosts_toml(*text, path, home);
+    const std::string reason = errno == EFBIG
+                                   ? "it is over the limit of " + format_bytes(host_file_bytes_max)
+                                   : errno_text(errno);
+    throw UsageError(
+        formatted("cannot read the host file {}: {}\n"
+                  "--hosts takes a TOML file, or a list such as gpu[1-4]:8,big",
+                  quote(path), reason));
+  }
+  try {
+    HostCollector collector;
+    collector.add_list(file_or_list, {}, "");
+    return {.hosts = collector.take()};
+  } catch (const UsageError& error) {
+    throw UsageError(formatted("--hosts: {}", std::string_view(error.what())));
+  }
+}
+
+}  // namespace trun

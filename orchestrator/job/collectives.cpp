@@ -1,0 +1,115 @@
+#include "orchestrator/job/collectives.hpp"
+
+#include <array>
+
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr std::size_t tail_bytes_max = 400;
+constexpr std::size_t last_lines_shown_max = 8;
+// A rank that lives this long after a failed collective has got over it.
+constexpr Duration blame_window = 30s;
+
+}  // namespace
+
+Collectives::Collectives(const Plan& plan, const Timing& timing)
+    : plan_(plan),
+      warn_interval_(timing.barrier_warn),
+      rendezvous_(plan, timing.barrier_timeout),
+      output_tails_(plan.world_size()),
+      failures_told_(plan.world_size()) {}
+
+void Collectives::arrive(Arrival arrival, Instant now, Actions& actions) {
+  answer(rendezvous_.arrive(std::move(arrival), now), now, actions);
+}
+
+void Collectives::withdraw(const Ticket& ticket, Instant now, Actions& actions) {
+  answer(rendezvous_.withdraw(ticket), now, actions);
+}
+
+void Collectives::rank_exited(Rank rank, Instant now, Actions& actions) {
+  answer(rendezvous_.rank_exited(rank), now, actions);
+}
+
+void Collectives::tick(Instant now, Actions& actions) {
+  answer(rendezvous_.tick(now), now, actions);
+  if (warn_interval_ == 0ms || now - last_warning_ < warn_interval_) return;
+  const auto wait = waiting(now);
+  if (!wait || wait->waited < warn_interval_) return;
+  last_warning_ =
+      now - wait->waited % warn_interval_;  // On the beat, so that warnings do not drift.
+  actions.emplace_back(action::Say{Tone::warning, warning(*wait)});
+}
+
+void Collectives::note_output(Rank rank, std::string_view bytes) {
+  std::string& tail = output_tails_[rank];
+  tail += bytes.substr(bytes.size() - std::min(bytes.size(), tail_bytes_max));
+  tail.erase(0, tail.size() - std::min(tail.size(), tail_bytes_max));
+}
+
+std::optional<WaitingStatus> Collectives::waiting(Instant now) const {
+  auto wait = rendezvous_.waiting();
+  if (!wait) return std::nullopt;
+  return WaitingStatus{.name = wait->signature.name,
+                       .description = describe(wait->signature),
+                       .waited = elapsed(wait->since, now),
+                       .missing = std::move(wait->missing)};
+}
+
+std::optional<Failure> Collectives::cause_of_exit(Rank rank, int exit_code, Instant now) const {
+  const auto& told = failures_told_[rank];
+  if (!told || now - told->when > blame_window) return std::nullopt;
+  const Verdict& verdict = told->verdict;
+  const Rank culprit = verdict.ranks.front();
+  Failure failure{FailureKind::rank, exit_code, verdict.message, culprit,
+                  plan_.node_of(culprit).name};
+  if (verdict.status == CallStatus::mismatch) failure.exit_code = exit_status::collective;
+  if (verdict.status == CallStatus::timeout) {
+    failure.kind = FailureKind::timeout;
+    failure.exit_code = exit_status::timeout;
+    failure.reason += "\nread what the absent ranks last printed, or raise --barrier-timeout";
+  }
+  return failure;
+}
+
+void Collectives::answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions) {
+  for (Rendezvous::Outcome& outcome : outcomes) {
+    const auto told = outcome.verdict.status == CallStatus::ok
+                          ? nullptr
+                          : std::make_shared<const Told>(Told{outcome.verdict, now});
+    std::vector<HostIndex> hosts;
+    std::vector<Release> releases;
+    for (const Ticket& ticket : outcome.tickets) {
+      failures_told_[ticket.rank] = told;
+      const HostIndex host = plan_.node_of(ticket.rank).host;
+      if (hosts.empty() || hosts.back() != host) {
+        hosts.push_back(host);
+        releases.push_back({.verdict = outcome.verdict});
+      }
+      releases.back().tickets.push_back(ticket);
+    }
+    if (outcome.payloads) {
+      actions.emplace_back(action::Send{hosts, ReleasePayloads{std::move(*outcome.payloads)}});
+    }
+    for (std::size_t at = 0; at < hosts.size(); ++at) {
+      actions.emplace_back(action::Send{{hosts[at]}, std::move(releases[at])});
+    }
+  }
+}
+
+std::string Collectives::warning(const WaitingStatus& wait) const {
+  std::string text = formatted("{} has waited {} for {}", wait.description,
+                               format_duration(wait.waited - wait.waited % warn_interval_),
+                               plan_.describe(wait.missing));
+  for (const Rank rank :
+       std::span(wait.missing).first(std::min(wait.missing.size(), last_lines_shown_max))) {
+    const std::string line = last_line(output_tails_[rank]);
+    text += formatted("\n  {} {}", plan_.describe(std::array{rank}),
+                      line.empty() ? "has printed nothing" : "last printed: " + line);
+  }
+  return text;
+}
+
+}  // namespace trun

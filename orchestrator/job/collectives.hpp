@@ -1,0 +1,46 @@
+#pragma once
+
+#include "orchestrator/job/events.hpp"
+#include "orchestrator/job/spec.hpp"
+#include "orchestrator/job/status.hpp"
+#include "orchestrator/rendezvous/rendezvous.hpp"
+
+namespace trun {
+
+/// The rendezvous as a job sees it: answers go to hosts, long waits are reported, and a rank that
+/// dies of a failed collective is not blamed for it.
+class Collectives {
+ public:
+  /// `plan` must outlive this.
+  Collectives(const Plan& plan, const Timing& timing);
+
+  void arrive(Arrival arrival, Instant now, Actions& actions);
+  void withdraw(const Ticket& ticket, Instant now, Actions& actions);
+  void rank_exited(Rank rank, Instant now, Actions& actions);
+  void tick(Instant now, Actions& actions);
+
+  /// Keeps the end of a rank's output, for the warning.
+  void note_output(Rank rank, std::string_view bytes);
+
+  [[nodiscard]] std::optional<WaitingStatus> waiting(Instant now) const;
+
+  /// The failure to report in place of the rank's own, if it has just been told of one.
+  [[nodiscard]] std::optional<Failure> cause_of_exit(Rank rank, int exit_code, Instant now) const;
+
+ private:
+  struct Told {
+    Verdict verdict;
+    Instant when;
+  };
+  void answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions);
+  [[nodiscard]] std::string warning(const WaitingStatus& wait) const;
+
+  const Plan& plan_;
+  Duration warn_interval_;
+  Rendezvous rendezvous_;
+  std::vector<std::string> output_tails_;
+  std::vector<std::shared_ptr<const Told>> failures_told_;
+  Instant last_warning_;
+};
+
+}  // namespace trun

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "orchestrator/plan/addresses.hpp"
+
+namespace trun {
+
+struct Timing {
+  Duration host_timeout = 30s;
+  Duration barrier_warn = 60s;
+  Duration barrier_timeout = 1800s;
+  Duration timeout = 0s;  ///< Zero is none, as for the two above.
+  Duration interrupt_grace = 30s;
+  Duration failure_grace = 5s;
+};
+
+/// All that is asked of a job. It does not change once the job begins.
+struct JobSpec {
+  std::string id;
+  std::string token;
+  std::string name;
+  std::vector<std::string> command;
+  Project project;
+  std::string workdir;
+
+  HostList host_list;  ///< Only the hosts that the request allows.
+  Request request;
+  std::optional<NetworkRule> network;
+
+  Variables forwarded;  ///< From the launcher's environment, for other machines.
+  Variables search_paths;
+  Variables variables;  ///< From `-x`, above all others.
+
+  std::optional<Rank> stdin_rank = 0;
+  std::optional<TerminalSize> terminal;
+  /// The highest rank that a flag names, with that flag, to be checked against the plan.
+  std::map<std::string, Rank> ranks_named;
+
+  Timing timing;
+  bool dry_run = false;
+};
+
+}  // namespace trun

@@ -1,0 +1,245 @@
+#include "orchestrator/job/startup.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "orchestrator/plan/environment.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+// Output in flight to the launcher, for each stream: shared out among the hosts, within bounds.
+constexpr std::size_t credit_bytes_in_all = std::size_t{16} << 20;
+constexpr std::size_t credit_bytes_min = std::size_t{64} << 10;
+constexpr std::size_t credit_bytes_max = std::size_t{2} << 20;
+
+/// Equal texts with their hosts, in the order of the host list.
+using Groups = std::vector<std::pair<std::string, std::vector<HostIndex>>>;
+
+Groups group_by_text(const auto& entries, const auto& text_of) {
+  Groups groups;
+  std::map<std::string, std::size_t> places;
+  for (const auto& [host, entry] : entries) {
+    const auto [place, is_new] = places.try_emplace(text_of(entry), groups.size());
+    if (is_new) groups.emplace_back(text_of(entry), std::vector<HostIndex>{});
+    groups[place->second].second.push_back(host);
+  }
+  return groups;
+}
+
+/// Where causes differ, the exit status is that of the one to be mended first.
+int urgency(const Problem& problem) {
+  return problem.exit_status == exit_status::host ? INT32_MAX : problem.exit_status;
+}
+
+}  // namespace
+
+Startup::Startup(const JobSpec& spec)
+    : spec_(spec),
+      asked_(hosts_to_ask(spec.host_list.hosts, spec.request)),
+      awaited_(asked_.begin(), asked_.end()),
+      facts_(spec.host_list.hosts.size()) {}
+
+Variables Startup::user_variables(HostIndex index) const {
+  const Host& host = spec_.host_list.hosts[index];
+  Variables variables = spec_.variables;  // What is inserted first wins.
+  variables.insert(host.variables.begin(), host.variables.end());
+  variables.insert(spec_.host_list.variables.begin(), spec_.host_list.variables.end());
+  if (!host.is_local) variables.insert(spec_.forwarded.begin(), spec_.forwarded.end());
+  return variables;
+}
+
+Survey Startup::survey_for(HostIndex index) const {
+  const Host& host = spec_.host_list.hosts[index];
+  Survey survey{
+      .job_id = spec_.id,
+      .token = spec_.token,
+      .host = index,
+      .host_timeout = spec_.timing.host_timeout,
+      .orphan_grace = spec_.timing.failure_grace,
+      .command = spec_.command,
+      .project = spec_.project,
+      .workdir = spec_.workdir.empty() ? host.workdir : spec_.workdir,
+      .search_paths = host.is_local ? Variables{} : spec_.search_paths,
+      .variables = user_variables(index),
+      .address = host.address,
+      .find_gpus = spec_.request.gpus_per_rank != 0.0,
+      .answer_probes =
+          asked_.size() > 1 && !spec_.network && host.address.empty() && !spec_.dry_run,
+  };
+  if (host.is_local) survey.project.files.clear();
+  return survey;
+}
+
+void Startup::receive(HostIndex host, Facts facts) {
+  if (stage_ != Step::surveying || awaited_.erase(host) == 0) {
+    throw ProtocolError("facts that were not asked for");
+  }
+  facts_[host] = std::move(facts);
+}
+
+void Startup::receive(HostIndex host, const ProbeResult& result, Instant now) {
+  if (!addresses_) throw ProtocolError("a probe was not asked for");
+  if (!done()) addresses_->record(host, result, now);
+}
+
+void Startup::receive(HostIndex host, const FilesWanted& wanted, Actions& actions) {
+  if (stage_ != Step::preparing || !awaited_.contains(host) ||
+      std::ranges::any_of(wanted.files,
+                          [&](auto file) { return file >= spec_.project.files.size(); })) {
+    throw ProtocolError("a request for files that were not offered");
+  }
+  actions.emplace_back(action::SendFiles{host, wanted.files});
+}
+
+void Startup::receive(HostIndex host, const Staged& staged) {
+  if (stage_ != Step::preparing || awaited_.erase(host) == 0) {
+    throw ProtocolError("files that were not offered");
+  }
+  if (staged.problem) {
+    problems_.emplace(host, *staged.problem);
+    return;
+  }
+  std::vector<std::string> paths;
+  paths.reserve(spec_.project.files.size());
+  for (const ProjectFile& file : spec_.project.files) paths.push_back(printable(file.path));
+  notes_.emplace(
+      host, formatted("{} {} {} {}", staged.copied ? "copied" : "using the copy of",
+                      join(paths, " and "), staged.copied ? "to" : "in", printable(staged.folder)));
+}
+
+void Startup::host_failed(HostIndex host, const std::string& reason) {
+  awaited_.erase(host);
+  facts_[host].reset();
+  problems_.emplace(host, Problem{.text = reason});
+  host_lost_ = true;
+}
+
+void Startup::advance(Instant now, Actions& actions) {
+  if (stage_ == Step::surveying && awaited_.empty()) {
+    make_the_plan();
+    const bool goes_on = problems_.empty() && plan_error_.empty() && !spec_.dry_run;
+    stage_ = goes_on ? Step::preparing : Step::done;
+    goes_on ? prepare(actions) : say_notes(actions);
+  }
+  if (stage_ != Step::preparing || !addresses_) return;
+  if (!host_lost_) {
+    if (!awaited_.empty() || !addresses_->settled(now)) return;
+    for (auto& [host, problem] : addresses_->problems())
+      problems_.emplace(host, std::move(problem));
+  }
+  stage_ = Step::done;
+  say_notes(actions);
+}
+
+void Startup::make_the_plan() {
+  std::vector<HostIndex> concerned = asked_;
+  try {
+    if (!host_lost_) {
+      plan_ = make_plan(spec_.host_list.hosts, facts_, spec_.request);
+      concerned.clear();
+      for (const Node& node : plan_.nodes) concerned.push_back(node.host);
+      for (const auto& [flag, rank] : spec_.ranks_named) {
+        if (rank < plan_.world_size()) continue;
+        plan_error_ = formatted("{} names rank {}, but the job's ranks are 0 to {}", flag, rank,
+                                plan_.world_size() - 1);
+      }
+    }
+  } catch (const UsageError& error) {
+    plan_error_ = error.what();
+  }
+  for (const HostIndex host : concerned) {
+    const std::optional<Facts>& facts = facts_[host];
+    if (!facts) continue;
+    for (const std::string& note : facts->notes) notes_.emplace(host, note);
+    for (const Problem& problem : facts->problems) {
+      // A dry run is for the plan, which a program that is not there yet does not change.
+      if (spec_.dry_run && problem.exit_status != exit_status::host) {
+        notes_.emplace(host, problem.text);
+      } else {
+        problems_.emplace(host, problem);
+      }
+    }
+  }
+}
+
+void Startup::prepare(Actions& actions) {
+  addresses_.emplace(plan_, facts_, spec_.network);
+  for (auto& [host, probe] : addresses_->probes()) {
+    actions.emplace_back(action::Send{{host}, std::move(probe)});
+  }
+  for (const Node& node : plan_.nodes) {
+    if (facts_[node.host].value().needs_copy) awaited_.insert(node.host);
+  }
+  actions.emplace_back(action::Send{{awaited_.begin(), awaited_.end()}, Stage{}});
+}
+
+void Startup::say_notes(Actions& actions) const {
+  for (const std::string& note : plan_.notes) actions.emplace_back(action::Say{Tone::note, note});
+  for (const auto& [text, hosts] : group_by_text(notes_, std::identity())) {
+    actions.emplace_back(action::Say{Tone::note, formatted("{}: {}", names_of(hosts), text)});
+  }
+}
+
+std::string Startup::names_of(const std::vector<HostIndex>& hosts) const {
+  std::vector<std::string> names;
+  names.reserve(hosts.size());
+  for (const HostIndex host : hosts) names.push_back(spec_.host_list.hosts[host].name);
+  // Every host with a problem is named; a mere note need not list them all.
+  return problems_.empty() ? list_some(names) : join(names, ", ");
+}
+
+std::optional<Failure> Startup::failure() const {
+  if (problems_.empty()) {
+    if (plan_error_.empty()) return std::nullopt;
+    return Failure{FailureKind::usage, exit_status::usage, plan_error_};
+  }
+  const Groups groups = group_by_text(problems_, [](const Problem& each) { return each.text; });
+  std::string report = "no rank was started:";
+  for (const auto& [text, hosts] : groups) {
+    std::string lead = formatted("\n  {}: ", names_of(hosts));
+    for (const std::string_view line : split(text, '\n')) {
+      report += std::exchange(lead, "\n    ") + printable(line, 1000);
+    }
+  }
+  if (!plan_error_.empty()) report += "\n" + plan_error_;
+  const auto& [host, worst] = *std::ranges::max_element(
+      problems_, {}, [](const auto& entry) { return urgency(entry.second); });
+  return Failure{
+      .kind = worst.exit_status == exit_status::host ? FailureKind::host : FailureKind::usage,
+      .exit_code = worst.exit_status,
+      .reason = report,
+      .host = spec_.host_list.hosts[host].name};
+}
+
+std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
+  const std::vector<InterfaceAddress> addresses = addresses_.value().addresses();
+  const Attempt attempt{.job_id = spec_.id,
+                        .master_address = addresses.front().address,
+                        .master_port = facts_[plan_.nodes.front().host].value().free_port};
+  std::vector<std::pair<HostIndex, Start>> messages;
+  for (std::size_t at = 0; at < plan_.nodes.size(); ++at) {
+    const Node& node = plan_.nodes[at];
+    Start start = start_message(plan_, node, facts_[node.host].value(), addresses[at], attempt);
+    // A firewall may leave the user no choice but to name these two.
+    const Variables chosen = user_variables(node.host);
+    for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
+      if (chosen.contains(name)) start.variables.erase(name);
+    }
+    start.stdin_rank = spec_.stdin_rank;
+    start.terminal = spec_.terminal;
+    start.output_credit = static_cast<std::uint32_t>(
+        std::clamp(credit_bytes_in_all / plan_.nodes.size(), credit_bytes_min, credit_bytes_max));
+    messages.emplace_back(node.host, std::move(start));
+  }
+  return messages;
+}
+
+std::string Startup::describe_wait() const {
+  const std::string names = names_of({awaited_.begin(), awaited_.end()});
+  if (stage_ == Step::surveying) return "connecting to " + names;
+  return awaited_.empty() ? "testing the network between the hosts" : "copying files to " + names;
+}
+
+}  // namespace trun

@@ -1,0 +1,59 @@
+// What can be said of a job from outside: the content of its record.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transport/rank_messages.hpp"
+
+namespace trun {
+
+/// Of a job, and of a rank.
+enum class State : std::uint8_t {
+  starting,
+  running,
+  restarting,
+  stopping,
+  succeeded,
+  failed,
+  stopped,
+  lost
+};
+
+[[nodiscard]] inline bool has_ended(State state) { return state >= State::succeeded; }
+
+enum class FailureKind : std::uint8_t { rank, timeout, host, usage, interrupted };
+
+struct Failure {
+  FailureKind kind = FailureKind::rank;
+  int exit_code = 1;
+  std::string reason;
+  std::optional<Rank> rank{};
+  std::optional<std::string> host{};
+};
+
+struct RankStatus {
+  std::string host;
+  State state = State::starting;
+  std::optional<int> pid{};
+  std::optional<int> exit_code{};
+};
+
+struct WaitingStatus {
+  std::string name;
+  std::string description;
+  Duration waited{};
+  std::vector<Rank> missing;
+};
+
+struct JobStatus {
+  State state = State::starting;
+  std::optional<int> exit_code;
+  std::uint32_t attempt = 0;
+  std::vector<RankStatus> ranks;
+  std::optional<WaitingStatus> waiting;
+  std::optional<Failure> failure;
+};
+
+}  // namespace trun

@@ -1,0 +1,232 @@
+#include "orchestrator/launcher/launcher.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "orchestrator/job/job.hpp"
+#include "orchestrator/launcher/stdin_reader.hpp"
+#include "orchestrator/record/recorder.hpp"
+#include "orchestrator/staging/project.hpp"
+#include "transport/channel.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr Duration tick_interval = 100ms;
+
+bool is_ignored(int signal) {
+  struct sigaction current{};
+  return ::sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
+}
+
+/// Performs what the job decides, and tells it what happens.
+class Launcher {
+ public:
+  Launcher(const JobSpec& spec, const LaunchOptions& options)
+      : spec_(spec),
+        quiet_(options.quiet),
+        job_(spec),
+        console_(
+            loop_, options.console,
+            {.on_written = [this](HostIndex host,
+                                  OutputCredit credit) { perform(action::Send{{host}, credit}); },
+             .on_stdout_closed = [this] { step(event::Signalled{SIGPIPE}); }}),
+        dialer_(loop_, options.dial),
+        links_(spec.host_list.hosts.size()) {
+    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP}) {
+      if (signal == SIGHUP && is_ignored(signal)) continue;  // As under nohup.
+      loop_.on_signal(signal, [this, signal] {
+        job_.finished() ? loop_.stop() : step(event::Signalled{signal});
+      });
+    }
+    if (spec.dry_run) return;
+    recorder_.emplace(spec.id, [this, post = loop_.poster()](const std::string& warning) {
+      post([this, warning] { console_.say(warning); });
+    });
+  }
+
+  LaunchResult run() {
+    step(event::Begin{});
+    update_record();
+    schedule_tick();
+    loop_.run();
+    return {job_.status().exit_code.value_or(exit_status::host), job_.plan()};
+  }
+
+ private:
+  struct Link {
+    bool wanted = false;
+    std::unique_ptr<Channel> channel;
+    std::unique_ptr<FileSource> files;
+  };
+
+  void schedule_tick() {
+    tick_timer_.start(tick_interval, [this] {
+      schedule_tick();
+      step(event::Tick{});
+      console_.check_stdout();
+      update_record();
+    });
+  }
+
+  void step(Event event) {
+    if (job_.finished()) return;
+    const State before = job_.status().state;
+    for (Action& action : job_.step(std::move(event), Clock::now())) {
+      std::visit([this](auto& each) { perform(std::move(each)); }, action);
+    }
+    // Lesser changes wait for the next tick, so that a large job's exits are written together.
+    const JobStatus& status = job_.status();
+    if (status.state != before && (status.state != State::stopping || status.failure))
+      update_record();
+    if (job_.finished()) conclude();
+  }
+
+  void perform(action::Connect connect) {
+    const Host& host = spec_.host_list.hosts[connect.host];
+    const SshTarget target{host.name, host.user, host.port, host.identity};
+    links_[connect.host].wanted = true;
+    dialer_.dial(
+        host.is_local ? std::nullopt : std::optional(target),
+        [this, index = connect.host](std::unique_ptr<ByteStream> stream, const auto& failure) {
+          stream ? adopt(index, std::move(stream)) : step(event::Disconnected{index, failure});
+        });
+  }
+
+  void adopt(HostIndex host, std::unique_ptr<ByteStream> stream) {
+    Link& link = links_[host];
+    link.channel = std::make_unique<Channel>(
+        loop_, std::move(stream), message_bytes_max,
+        Channel::Handlers{
+            .on_message =
+                [this, host](std::string_view bytes) {
+                  step(event::Received{host, decode_from_agent(bytes)});
+                },
+            .on_end = [this, host](
+                          const std::string& reason) { step(event::Disconnected{host, reason}); }});
+    link.wanted ? step(event::Connected{host}) : link.channel->close();
+  }
+
+  void perform(action::Disconnect disconnect) {
+    Link& link = links_[disconnect.host];
+    link.wanted = false;
+    link.files.reset();
+    if (link.channel) link.channel->close();
+  }
+
+  void perform(const action::Send& send) {
+    const Encoded encoded = encode_to_agent(send.message);
+    for (const HostIndex host : send.hosts) {
+      if (const auto& channel = links_[host].channel) channel->send(encoded.lane, encoded.bytes);
+    }
+  }
+
+  void perform(action::SendFiles send) {
+    links_[send.host].files = std::make_unique<FileSource>(spec_.project, std::move(send.files));
+    send_next_chunk(send.host);
+  }
+
+  void send_next_chunk(HostIndex host) {
+    Link& link = links_[host];
+    try {
+      auto chunk = link.files ? link.files->next() : std::nullopt;
+      if (!chunk || job_.status().state != State::starting) return;
+      perform(action::Send{{host}, std::move(*chunk)});
+      link.channel->when_flushed([this, host] { send_next_chunk(host); });
+    } catch (const Error& error) {
+      loop_.post(
+          [this, reason = std::string(error.what())] { step(event::LauncherFailed{reason}); });
+    }
+  }
+
+  void perform(action::OpenStreams /*open*/) {
+    const Plan& plan = job_.plan();
+    console_.open(plan, log_folder());
+    if (std::ranges::any_of(spec_.host_list.hosts, std::logical_not(), &Host::is_local)) {
+      perform(action::Say{
+          Tone::note, formatted("job {}: {} on {}", spec_.id, count_of(plan.world_size(), "rank"),
+                                count_of(plan.nodes.size(), "host"))});
+    }
+  }
+
+  void perform(action::Print print) { console_.print(print.host, std::move(print.output)); }
+
+  void perform(action::ReadStdin read) { stdin_.allow(read.bytes); }
+
+  void perform(const action::Say& say) {
+    if (say.tone == Tone::error || !quiet_) console_.say(say.text);
+  }
+
+  void forward_input(std::string bytes) {
+    if (bytes.empty()) console_.note_input_ended();
+    if (stdin_is_terminal_ && bytes.ends_with('\n')) console_.note_typed_line();
+    if (!spec_.stdin_rank) return;
+    perform(action::Send{{job_.plan().node_of(*spec_.stdin_rank).host}, Input{std::move(bytes)}});
+  }
+
+  [[nodiscard]] std::string log_folder() const {
+    return recorder_ ? recorder_->log_folder(job_.status().attempt) : "";
+  }
+
+  void update_record() {
+    if (!recorder_ || std::exchange(recorded_revision_, job_.revision()) == job_.revision()) return;
+    const JobStatus& status = job_.status();
+    recorder_->update({.id = spec_.id,
+                       .name = spec_.name,
+                       .command = spec_.command,
+                       .folder = spec_.project.folder,
+                       .launcher_host = machine_name(),
+                       .launcher_pid = ::getpid(),
+                       .started = started_,
+                       .updated = wall_time(),
+                       .world_size = static_cast<std::uint32_t>(status.ranks.size()),
+                       .host_count = static_cast<std::uint32_t>(
+                           status.ranks.empty() ? 0 : job_.plan().nodes.size()),
+                       .status = status});
+  }
+
+  void conclude() {
+    tick_timer_.cancel();
+    dialer_.cancel();
+    const std::optional<Failure>& failure = job_.status().failure;
+    std::string last_words = failure ? failure->reason : "";
+    const bool interrupted = failure && failure->kind == FailureKind::interrupted;
+    if (failure && !interrupted && !quiet_ && !job_.status().ranks.empty() &&
+        !log_folder().empty()) {
+      last_words += "\nlogs: " + log_folder();
+    }
+    // Like any filter, trun ends in silence when its reader has had enough.
+    if (interrupted && failure->exit_code == exit_status::signal_base + SIGPIPE) last_words.clear();
+    console_.finish(std::move(last_words),
+                    interrupted || (failure && failure->kind == FailureKind::timeout),
+                    [this] { loop_.stop(); });
+  }
+
+  const JobSpec& spec_;
+  bool quiet_;
+  WallTime started_ = wall_time();
+  bool stdin_is_terminal_ = ::isatty(STDIN_FILENO) == 1;
+  Job job_;
+  EventLoop loop_;
+  Console console_;
+  Dialer dialer_;
+  std::vector<Link> links_;
+  StdinReader stdin_{loop_, [this](std::string bytes) { forward_input(std::move(bytes)); }};
+  Timer tick_timer_{loop_};
+  std::optional<Recorder> recorder_;
+  std::uint64_t recorded_revision_ = 0;
+};
+
+}  // namespace
+
+LaunchResult launch(const JobSpec& spec, const LaunchOptions& options) {
+  raise_open_file_limit();
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size must cost the logs, not the job.
+  return Launcher(spec, options).run();
+}
+
+}  // namespace trun

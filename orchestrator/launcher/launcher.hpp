@@ -1,0 +1,24 @@
+#pragma once
+
+#include "orchestrator/job/spec.hpp"
+#include "orchestrator/output/console.hpp"
+#include "transport/dialer.hpp"
+
+namespace trun {
+
+struct LaunchOptions {
+  DialOptions dial;
+  ConsoleOptions console;
+  bool quiet = false;  ///< Only errors from trun itself.
+};
+
+struct LaunchResult {
+  int exit_status = 0;
+  Plan plan;
+};
+
+/// Runs a job to its end, or for a dry run up to its plan, and says all there is to say about it.
+/// Throws UsageError, having started nothing, for a request that cannot be met.
+[[nodiscard]] LaunchResult launch(const JobSpec& spec, const LaunchOptions& options);
+
+}  // namespace trun

@@ -1,0 +1,156 @@
+#include "orchestrator/output/console.hpp"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "orchestrator/output/prefix.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr Duration stall_time = 1s;
+// Showing a line early risks its being broken by another rank's, so without --stdin it takes a
+// rest that only a prompt is likely to make.
+constexpr Duration chosen_prompt_delay = 50ms;
+constexpr Duration default_prompt_delay = 1s;
+
+bool same_destination(int a, int b) {
+  struct stat first{};
+  struct stat second{};
+  return ::fstat(a, &first) == 0 && ::fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+}  // namespace
+
+std::string as_own_words(std::string_view text) {
+  std::string words;
+  for (const std::string_view line : split(text, '\n')) words += formatted("trun: {}\n", line);
+  return words;
+}
+
+Console::Console(EventLoop& loop, ConsoleOptions options, Hooks hooks)
+    : loop_(loop), options_(std::move(options)), hooks_(std::move(hooks)), stall_timer_(loop) {
+  const auto post = loop.poster();
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (descriptor == STDERR_FILENO && same_destination(STDOUT_FILENO, STDERR_FILENO)) break;
+    writers_.emplace_back(
+        descriptor,
+        Writer::Hooks{.on_written =
+                          [this, post](HostIndex host, OutputCredit credit) {
+                            post([this, host, credit] { hooks_.on_written(host, credit); });
+                          },
+                      .on_write_failure =
+                          [this, post, descriptor](int error) {
+                            post(
+                                [this, descriptor, error] { on_write_failure(descriptor, error); });
+                          },
+                      .on_log_failure =
+                          [this, post](const std::string& failure) {
+                            post([this, failure] {
+                              if (!std::exchange(log_failure_told_, true))
+                                say(failure + "; the logs end here");
+                            });
+                          }});
+  }
+}
+
+void Console::open(const Plan& plan, const std::string& log_folder) {
+  const std::string pattern =
+      options_.prefix.value_or(plan.world_size() == 1 ? "" : std::string(default_prefix));
+  LineStyle style{
+      .prompting_rank = options_.stdin_rank,
+      .prompt_delay = options_.stdin_rank_chosen ? chosen_prompt_delay : default_prompt_delay};
+  const auto& shown = options_.shown_ranks;
+  for (Rank rank = 0; rank < plan.world_size(); ++rank) {
+    const bool hidden = shown && (rank >= shown->size() || !(*shown)[rank]);
+    style.prefixes.push_back(hidden ? std::nullopt : std::optional(prefix_of(pattern, plan, rank)));
+  }
+  int descriptor = STDOUT_FILENO;
+  for (Writer& writer : writers_) {
+    style.terminal = ::isatty(descriptor++) == 1;
+    writer.save_in(log_folder);
+    writer.edit([style](LineAssembler& lines) { lines.set_style(style); });
+  }
+}
+
+void Console::print(HostIndex host, Output output) {
+  Writer& writer = output.stream == Stream::out ? writers_.front() : writers_.back();
+  writer.print(host, std::move(output));
+}
+
+void Console::say(std::string_view text) {
+  writers_.back().edit([words = as_own_words(text)](LineAssembler& lines) { lines.say(words); });
+}
+
+void Console::note_typed_line() { edit_all(&LineAssembler::note_typed_line); }
+
+void Console::note_input_ended() {
+  if (!options_.stdin_rank_chosen) edit_all(&LineAssembler::stop_prompting);
+}
+
+void Console::check_stdout() {
+  // Acts on the second look, so that a job that is just ending keeps its own exit status.
+  pollfd out{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
+  const bool gone = ::poll(&out, 1, 0) == 1 && out.revents == POLLERR;
+  if (std::exchange(reader_was_gone_, gone) && gone) hooks_.on_stdout_closed();
+}
+
+void Console::on_write_failure(int descriptor, int error) {
+  if (descriptor != STDOUT_FILENO) return;
+  if (error == EPIPE || error == ECONNRESET) {
+    hooks_.on_stdout_closed();
+  } else {
+    say(formatted("cannot write to stdout: {}; the ranks' output now goes only to their logs",
+                  errno_text(error)));
+  }
+}
+
+void Console::edit_all(const std::function<void(LineAssembler&)>& step) {
+  for (Writer& writer : writers_) writer.edit(step);
+}
+
+void Console::finish(std::string last_words, bool may_abandon, Callback done) {
+  last_words_ = std::move(last_words);
+  done_ = std::move(done);
+  edit_all(&LineAssembler::finish);
+  writes_awaited_ = 2;
+  writers_.front().when_written([this, post = loop_.poster()] {
+    post([this] {
+      say_last_words();
+      if (--writes_awaited_ == 0) done_();
+    });
+  });
+  watch_for_stall(may_abandon);
+}
+
+void Console::say_last_words() {
+  if (!last_words_) return;
+  if (!last_words_->empty()) say(*last_words_);
+  last_words_.reset();
+  writers_.back().when_written([this, post = loop_.poster()] {
+    post([this] {
+      if (--writes_awaited_ == 0) done_();
+    });
+  });
+}
+
+void Console::watch_for_stall(bool may_abandon) {
+  const auto progress = [this] { return writers_.front().progress() + writers_.back().progress(); };
+  stall_timer_.start(stall_time, [this, may_abandon, progress, before = progress()] {
+    const bool stalled = progress() == before;
+    if (stalled && may_abandon && !last_words_) {
+      done_();
+      return;
+    }
+    if (stalled) say_last_words();
+    watch_for_stall(may_abandon);
+  });
+}
+
+}  // namespace trun

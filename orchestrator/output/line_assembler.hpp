@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "transport/agent_messages.hpp"
+
+namespace trun {
+
+/// A progress bar may never print a newline, so a longer line is split.
+inline constexpr std::size_t line_bytes_max = std::size_t{4} << 20;
+/// The unfinished lines of all ranks together; past it, a line that grows is split at once.
+inline constexpr std::size_t held_bytes_max = std::size_t{128} << 20;
+
+struct LineStyle {
+  /// For each rank; none for a rank that is not shown.
+  std::vector<std::optional<std::string>> prefixes{};
+  bool terminal = false;
+  /// Off a terminal, only this rank's unfinished lines show early, once they have rested this long.
+  std::optional<Rank> prompting_rank{};
+  Duration prompt_delay{};
+};
+
+/// Turns ranks' bytes into what one destination shows: whole lines with their prefixes, never two
+/// ranks in a line. A lone rank without a prefix passes byte for byte. No I/O.
+class LineAssembler {
+ public:
+  void set_style(LineStyle style);
+  void stop_prompting() { style_.prompting_rank.reset(); }
+
+  void add(const Output& output, Instant now);
+  /// trun's own words, on a line of their own.
+  void say(std::string_view text);
+  /// The terminal has echoed the user's newline.
+  void note_typed_line();
+
+  /// When an unfinished line is next due to be shown.
+  [[nodiscard]] std::optional<Instant> next_due() const;
+  void show_due(Instant now);
+  /// Ends every unfinished line.
+  void finish();
+
+  /// The bytes to write. The caller clears it.
+  [[nodiscard]] std::string& shown() { return shown_; }
+
+ private:
+  using Source = std::pair<Rank, Stream>;
+  struct Unfinished {
+    std::string bytes;
+    Instant due = Instant::max();
+    bool begun = false;  ///< Part of it is shown already.
+  };
+
+  void hold(Source source, std::string_view bytes, Instant now);
+  void end_line(Source source, std::string_view rest);
+  void show(Source source, std::string_view bytes);
+
+  LineStyle style_;
+  bool verbatim_ = false;
+  std::map<Source, Unfinished> unfinished_;
+  std::size_t held_bytes_ = 0;
+  std::optional<Source> open_line_;  ///< Whose line the cursor is in.
+  std::string shown_;
+};
+
+}  // namespace trun

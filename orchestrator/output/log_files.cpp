@@ -1,0 +1,33 @@
+#include "orchestrator/output/log_files.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+// Leaves most of a limit of 1,024 descriptors to the connections; past it, files are reopened.
+constexpr std::size_t open_files_max = 128;
+
+}  // namespace
+
+std::optional<std::string> LogFiles::append(const Output& output) {
+  if (folder_.empty() || output.bytes.empty()) return std::nullopt;
+  const auto path = [&] {
+    return formatted("{}/rank-{}.{}.log", folder_, output.rank,
+                     output.stream == Stream::out ? "stdout" : "stderr");
+  };
+  if (open_.size() > open_files_max) open_.clear();
+  Descriptor& file = open_[{output.rank, output.stream}];
+  if (!file) file = open_file(path(), O_WRONLY | O_CREAT | O_APPEND);
+  if (file && write_all(file.get(), output.bytes)) return std::nullopt;
+  const std::string reason = errno_text(errno);
+  std::string failure = formatted("cannot write {}: {}", path(), reason);
+  folder_.clear();
+  return failure;
+}
+
+}  // namespace trun

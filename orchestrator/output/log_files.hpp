@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+
+#include "transport/agent_messages.hpp"
+#include "transport/descriptor.hpp"
+
+namespace trun {
+
+/// Saves each stream of each rank, byte for byte, in a file that is made at its first output.
+class LogFiles {
+ public:
+  /// With an empty `folder`, nothing is saved.
+  explicit LogFiles(std::string folder = {}) : folder_(std::move(folder)) {}
+
+  /// Returns the reason if saving fails, and saves nothing from then on.
+  [[nodiscard]] std::optional<std::string> append(const Output& output);
+
+ private:
+  std::string folder_;
+  std::map<std::pair<Rank, Stream>, Descriptor> open_;
+};
+
+}  // namespace trun

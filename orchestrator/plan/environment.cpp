@@ -1,0 +1,96 @@
+#include "orchestrator/plan/environment.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr std::array forwarded_prefixes{"NCCL_", "TORCH_", "PYTORCH_", "GLOO_", "UCX_",
+                                        "FI_",   "OMP_",   "XLA_",     "JAX_",  "PYTHON"};
+
+Variables variables_of_rank(const Plan& plan, Rank rank) {
+  const RankPlace& place = plan.ranks[rank];
+  std::vector<std::string> gpus;
+  gpus.reserve(place.gpu_count);
+  for (std::uint32_t at = 0; at < place.gpu_count; ++at) {
+    gpus.push_back(std::to_string(place.first_gpu + at));
+  }
+  return {{"RANK", std::to_string(rank)},
+          {"ROLE_RANK", std::to_string(rank)},
+          {"LOCAL_RANK", std::to_string(place.local_rank)},
+          {"TRUN_GPUS", join(gpus, ",")}};
+}
+
+}  // namespace
+
+Variables forwarded_variables(const Variables& launcher) {
+  Variables forwarded = launcher;
+  std::erase_if(forwarded, [](const auto& variable) {
+    return std::ranges::none_of(
+        forwarded_prefixes, [&](const char* prefix) { return variable.first.starts_with(prefix); });
+  });
+  return forwarded;
+}
+
+Variables forwarded_search_paths(const Variables& launcher) {
+  Variables paths = launcher;
+  std::erase_if(paths, [](const auto& variable) {
+    return variable.first != "PATH" && variable.first != "LD_LIBRARY_PATH";
+  });
+  return paths;
+}
+
+Start start_message(const Plan& plan, const Node& node, const Facts& facts,
+                    const InterfaceAddress& address, const Attempt& attempt) {
+  const std::string world_size = std::to_string(plan.world_size());
+  const std::string node_rank = std::to_string(plan.ranks[node.first_rank].node);
+  Start start{.first_rank = node.first_rank};
+  start.variables = {
+      {"WORLD_SIZE", world_size},
+      {"LOCAL_WORLD_SIZE", std::to_string(node.rank_count)},
+      {"NODE_RANK", node_rank},
+      {"GROUP_RANK", node_rank},
+      {"GROUP_WORLD_SIZE", std::to_string(plan.nodes.size())},
+      {"ROLE_NAME", "default"},
+      {"ROLE_WORLD_SIZE", world_size},
+      {"MASTER_ADDR", attempt.master_address},
+      {"MASTER_PORT", std::to_string(attempt.master_port)},
+      {"TORCHELASTIC_RUN_ID", attempt.job_id},
+      {"TORCHELASTIC_RESTART_COUNT", std::to_string(attempt.number)},
+      {"TORCHELASTIC_MAX_RESTARTS", "0"},
+      {"TORCHELASTIC_USE_AGENT_STORE", "False"},
+      {"TORCHELASTIC_SIGNALS_TO_HANDLE", "SIGTERM,SIGINT,SIGHUP,SIGQUIT"},
+      {"TRUN_JOB_ID", attempt.job_id},
+      {"TRUN_ATTEMPT", std::to_string(attempt.number)},
+      {"TRUN_HOST", node.name},
+  };
+  start.defaults = {
+      {"OMP_NUM_THREADS", std::to_string(std::max(facts.cores / node.rank_count, 1U))},
+      {"PYTHONUNBUFFERED", "1"},
+      {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
+  };
+  if (!address.interface.empty()) {
+    // NCCL reads a bare name as a prefix, so eth1 would also select eth10.
+    start.defaults["NCCL_SOCKET_IFNAME"] = "=" + address.interface;
+    start.defaults["GLOO_SOCKET_IFNAME"] = address.interface;
+    if (contains(address.address, ":")) start.defaults["NCCL_SOCKET_FAMILY"] = "AF_INET6";
+  }
+  if (node.masks_gpus) {
+    std::vector<std::string> names;
+    names.reserve(node.gpus.size());
+    for (const VisibleGpu& gpu : node.gpus) names.push_back(gpu.name);
+    start.variables["CUDA_VISIBLE_DEVICES"] = join(names, ",");
+    // These indices are nvidia-smi's. A mask of the host's own keeps the order that it was made
+    // for.
+    if (!facts.gpu_mask && !names.empty()) start.defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  }
+  for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
+    start.rank_variables.push_back(variables_of_rank(plan, rank));
+  }
+  return start;
+}
+
+}  // namespace trun

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "orchestrator/plan/plan.hpp"
+
+namespace trun {
+
+/// The launcher's variables that reach other hosts without `-x`.
+[[nodiscard]] Variables forwarded_variables(const Variables& launcher);
+/// Its PATH and LD_LIBRARY_PATH.
+[[nodiscard]] Variables forwarded_search_paths(const Variables& launcher);
+
+struct Attempt {
+  std::string job_id;
+  std::uint32_t number = 0;
+  std::string master_address;
+  std::uint16_t master_port = 0;
+};
+
+/// The variables that follow from the plan, for one node and its ranks. The agent adds those that
+/// name its own ports and files.
+[[nodiscard]] Start start_message(const Plan& plan, const Node& node, const Facts& facts,
+                                  const InterfaceAddress& address, const Attempt& attempt);
+
+}  // namespace trun

@@ -1,0 +1,170 @@
+#include "orchestrator/plan/plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "orchestrator/plan/placement.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+std::vector<VisibleGpu> usable_gpus(const Host& host, const Facts& facts) {
+  std::vector<VisibleGpu> visible = visible_gpus(facts.gpus, facts.gpu_mask);
+  if (!host.gpus) return visible;
+  std::vector<VisibleGpu> listed;
+  for (const std::uint32_t index : *host.gpus) {
+    if (std::ranges::count(facts.gpus, index, &Gpu::index) == 0) {
+      throw UsageError(formatted("the host list gives {} GPU {}, but nvidia-smi shows {} there",
+                                 host.name, index, count_of(facts.gpus.size(), "GPU")));
+    }
+    const auto gpu = std::ranges::find(visible, index, &VisibleGpu::index);
+    if (gpu != visible.end()) listed.push_back(*gpu);
+  }
+  return listed;
+}
+
+/// For a fraction. The margin lets 0.1 give 10 although it is a little more in binary.
+std::uint32_t ranks_per_gpu(double gpus_per_rank) {
+  constexpr double margin = 1e-9;
+  return static_cast<std::uint32_t>(
+      std::min<double>(1 / gpus_per_rank + margin, ranks_per_host_max));
+}
+
+Capacity capacity_of(const Host& host, std::uint32_t gpus, const Request& request) {
+  Capacity capacity{.host = host.name,
+                    .usual = host.slots.value_or(std::max(gpus, 1U)),
+                    .limit = host.slots.value_or(ranks_per_host_max)};
+  if (const double share = request.gpus_per_rank.value_or(0); share > 0) {
+    const std::uint32_t fitting =
+        share < 1 ? gpus * ranks_per_gpu(share) : gpus / static_cast<std::uint32_t>(share);
+    capacity.usual = capacity.limit = std::min(capacity.limit, fitting);
+  }
+  if (request.ranks_per_host) {
+    if (capacity.limit < *request.ranks_per_host && !request.ranks) {
+      throw UsageError(
+          formatted("--nproc-per-node {} does not fit on {}, whose slots and GPUs allow {}; lower "
+                    "it, or use -n",
+                    *request.ranks_per_host, host.name, capacity.limit));
+    }
+    capacity.usual = capacity.limit = std::min(capacity.limit, *request.ranks_per_host);
+  }
+  capacity.preference = static_cast<std::size_t>(std::ranges::count_if(
+      request.prefer, [&](const LabelRule& rule) { return rule.matches(host); }));
+  return capacity;
+}
+
+void add_ranks(Plan& plan, Node node, const Request& request) {
+  const auto available = static_cast<std::uint32_t>(node.gpus.size());
+  const double share = request.gpus_per_rank.value_or(available > 0 ? 1 : 0);
+  std::uint32_t used = 0;
+  for (std::uint32_t local = 0; local < node.rank_count; ++local) {
+    RankPlace rank{.node = static_cast<std::uint32_t>(plan.nodes.size()), .local_rank = local};
+    if (share > 0) {
+      rank.gpu_count = static_cast<std::uint32_t>(std::ceil(share));
+      rank.first_gpu =
+          share < 1 ? local / ranks_per_gpu(share) : local * rank.gpu_count % available;
+    }
+    used = std::max(used, rank.first_gpu + rank.gpu_count);
+    plan.ranks.push_back(rank);
+  }
+  node.gpus.resize(used);
+  plan.nodes.push_back(std::move(node));
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> Plan::gpus_of(Rank rank) const {
+  std::vector<std::uint32_t> indices;
+  for (const VisibleGpu& gpu :
+       std::span(node_of(rank).gpus).subspan(ranks[rank].first_gpu, ranks[rank].gpu_count)) {
+    indices.push_back(gpu.index);
+  }
+  return indices;
+}
+
+std::string Plan::describe(std::span<const Rank> some) const {
+  const std::string_view noun = some.size() == 1 ? "rank" : "ranks";
+  std::vector<std::string> groups;
+  while (!some.empty()) {
+    const Node& node = node_of(some.front());
+    const auto here = static_cast<std::size_t>(
+        std::ranges::lower_bound(some, node.first_rank + node.rank_count) - some.begin());
+    groups.push_back(formatted("{} on {}", format_ranges(some.first(here)), node.name));
+    some = some.subspan(here);
+  }
+  constexpr std::size_t hosts_shown_max = 8;
+  return formatted("{} {}{}", noun, list_some(groups, hosts_shown_max),
+                   groups.size() > hosts_shown_max ? " hosts" : "");
+}
+
+HostFacts assumed_facts(std::span<const Host> hosts) {
+  HostFacts all;
+  for (const Host& host : hosts) {
+    Facts facts;
+    if (host.gpus) {
+      for (const std::uint32_t index : *host.gpus) facts.gpus.push_back({.index = index});
+    }
+    all.emplace_back(std::move(facts));
+  }
+  return all;
+}
+
+Plan make_plan(std::span<const Host> hosts, const HostFacts& facts, const Request& request) {
+  const bool without_gpus = request.gpus_per_rank == 0.0;
+  std::vector<Node> candidates;
+  std::vector<Capacity> capacities;
+  for (HostIndex index = 0; index < hosts.size(); ++index) {
+    const std::optional<Facts>& known = facts[index];
+    if (!known) continue;
+    Node& node = candidates.emplace_back(Node{.host = index, .name = hosts[index].name});
+    if (!without_gpus) node.gpus = usable_gpus(hosts[index], *known);
+    node.masks_gpus = without_gpus || !known->gpus.empty();
+    capacities.push_back(
+        capacity_of(hosts[index], static_cast<std::uint32_t>(node.gpus.size()), request));
+  }
+
+  const std::vector<std::uint32_t> counts = place(capacities, request);
+  Plan plan;
+  std::vector<std::string> crowded;
+  for (std::size_t at = 0; at < candidates.size(); ++at) {
+    Node& node = candidates[at];
+    if (counts[at] == 0) continue;
+    node.first_rank = plan.world_size();
+    node.rank_count = counts[at];
+    if (!request.gpus_per_rank && !node.gpus.empty() && node.rank_count > node.gpus.size()) {
+      crowded.push_back(formatted("{} ({} ranks, {})", node.name, node.rank_count,
+                                  count_of(node.gpus.size(), "GPU")));
+    }
+    add_ranks(plan, std::move(node), request);
+  }
+  if (!crowded.empty()) {
+    plan.notes.push_back(
+        formatted("ranks outnumber GPUs and will share them on {}", list_some(crowded)));
+  }
+  for (const LabelRule& rule : request.prefer) {
+    if (std::ranges::none_of(hosts, [&](const Host& host) { return rule.matches(host); })) {
+      plan.notes.push_back(formatted("--prefer {} matches no host", rule.text));
+    }
+  }
+  return plan;
+}
+
+std::vector<HostIndex> hosts_to_ask(std::span<const Host> hosts, const Request& request) {
+  std::vector<HostIndex> wanted(hosts.size());
+  std::iota(wanted.begin(), wanted.end(), 0);
+  if (request.gpus_per_rank.value_or(0) > 0) return wanted;
+  // From here on, GPUs can change how ranks are shared out, but not whether they fit.
+  const Plan plan = make_plan(hosts, assumed_facts(hosts), request);
+  // More GPUs let the other policies stop at an earlier host, but could lead this one to any.
+  if (request.placement == Placement::strict_pack &&
+      !std::ranges::all_of(hosts, [](const Host& host) { return host.slots.has_value(); })) {
+    return wanted;
+  }
+  wanted.clear();
+  for (const Node& node : plan.nodes) wanted.push_back(node.host);
+  return wanted;
+}
+
+}  // namespace trun

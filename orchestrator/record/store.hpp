@@ -1,0 +1,34 @@
+// The folder of job records: where things are in it, and reading it back.
+#pragma once
+
+#include "orchestrator/record/record.hpp"
+
+namespace trun {
+
+/// The paths of one job's record.
+struct RecordPaths {
+  explicit RecordPaths(const std::string& id);
+
+  [[nodiscard]] std::string job_file() const { return folder + "/job.json"; }
+  /// Locked for as long as the launcher lives.
+  [[nodiscard]] std::string lock_file() const { return folder + "/lock"; }
+  /// Holds the ranks' logs too.
+  [[nodiscard]] std::string attempt_folder(std::uint32_t attempt) const;
+  [[nodiscard]] std::string ranks_file(std::uint32_t attempt) const;
+
+  std::string folder;
+};
+
+struct RecordListing {
+  std::vector<Record> records;  ///< Newest first, without their ranks.
+  std::vector<std::string> failures;
+};
+
+/// A record that cannot be read hides no other.
+[[nodiscard]] RecordListing list_records();
+
+/// The job with this id, unique prefix of an id, or name (the newest), or `last`; with its ranks.
+/// Throws Error, with the candidates.
+[[nodiscard]] Record find_record(const std::string& reference);
+
+}  // namespace trun

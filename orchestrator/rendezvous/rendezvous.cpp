@@ -1,0 +1,176 @@
+#include "orchestrator/rendezvous/rendezvous.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "transport/text.hpp"
+
+namespace trun {
+
+std::string describe(const Signature& signature) {
+  const std::string name = signature.name.empty() ? "" : " " + quote(signature.name);
+  switch (signature.collective) {
+    case Collective::barrier:
+      return "barrier" + name;
+    case Collective::broadcast:
+      return formatted("broadcast{} from root {}", name, signature.root);
+    case Collective::gather:
+      return formatted("gather{} to root {}", name, signature.root);
+    case Collective::allgather:
+      return "allgather" + name;
+  }
+  return "an unknown collective";
+}
+
+Rendezvous::Rendezvous(const Plan& plan, Duration timeout) : plan_(plan), timeout_(timeout) {}
+
+Rendezvous::Outcomes Rendezvous::arrive(Arrival arrival, Instant now) {
+  const Rank rank = arrival.ticket.rank;
+  const Signature& signature = arrival.call.signature;
+  if (round_ && round_->callers.contains(rank)) throw ProtocolError("a rank has two calls at once");
+  if (auto verdict = take_missed(rank, signature)) return {{{arrival.ticket}, std::move(*verdict)}};
+
+  if (!round_) round_ = std::make_unique<Round>(Round{.signature = signature, .began = now});
+  Round& round = *round_;
+  round.payload_bytes += arrival.call.payload.size();
+  const auto fault = find_fault(round, rank, signature);
+  round.callers[rank] = {arrival.ticket.serial, std::move(arrival.call.payload)};
+  if (fault) return fail(*fault);
+  if (round.callers.size() == plan_.world_size()) return complete();
+
+  const Duration timeout = arrival.call.timeout.value_or(timeout_);
+  if (timeout > 0ms && now + timeout < round.deadline) {
+    round.deadline = now + timeout;
+    round.timeout = timeout;
+  }
+  return round.callers.size() == 1 ? fail_if_awaited_gone() : Outcomes{};
+}
+
+Rendezvous::Outcomes Rendezvous::withdraw(const Ticket& ticket) {
+  if (!round_) return {};
+  const auto caller = round_->callers.find(ticket.rank);
+  if (caller == round_->callers.end() || caller->second.serial != ticket.serial) return {};
+  round_->payload_bytes -= caller->second.payload.size();
+  round_->callers.erase(caller);
+  if (round_->callers.empty()) round_.reset();
+  return fail_if_awaited_gone();
+}
+
+Rendezvous::Outcomes Rendezvous::rank_exited(Rank rank) {
+  exited_.insert(rank);
+  return fail_if_awaited_gone();
+}
+
+Rendezvous::Outcomes Rendezvous::tick(Instant now) {
+  if (!round_ || now < round_->deadline) return {};
+  const std::vector<Rank> absent = missing(*round_);
+  return fail({CallStatus::timeout,
+               formatted("{} timed out after {} waiting for {}", describe(round_->signature),
+                         format_duration(round_->timeout), plan_.describe(absent)),
+               absent});
+}
+
+std::optional<Rendezvous::Waiting> Rendezvous::waiting() const {
+  if (!round_) return std::nullopt;
+  return Waiting{round_->signature, round_->began, missing(*round_)};
+}
+
+std::optional<Verdict> Rendezvous::take_missed(Rank rank, const Signature& signature) {
+  const auto entry = missed_.extract(rank);
+  if (!entry) return std::nullopt;
+  const Missed& missed = *entry.mapped();
+  // After a timeout, the late rank may skip that collective, or find the others trying it again.
+  const bool moved_on = missed.signature != signature || (round_ && round_->signature == signature);
+  if (missed.verdict.status == CallStatus::timeout && moved_on) return std::nullopt;
+  return missed.verdict;
+}
+
+std::optional<Verdict> Rendezvous::find_fault(const Round& round, Rank rank,
+                                              const Signature& signature) const {
+  const auto who = [&] { return plan_.describe(std::array{rank}); };
+  if (signature.world_size != plan_.world_size()) {
+    return Verdict{
+        CallStatus::mismatch,
+        formatted("ranks disagree on the world size: {} has WORLD_SIZE {} in {}, but the "
+                  "job has {}",
+                  who(), signature.world_size, describe(signature),
+                  count_of(plan_.world_size(), "rank")),
+        {rank}};
+  }
+  if (signature != round.signature) {
+    std::vector<Rank> others;
+    others.reserve(round.callers.size());
+    for (const auto& [other, caller] : round.callers) others.push_back(other);
+    return Verdict{
+        CallStatus::mismatch,
+        formatted("ranks disagree: {} called {}, but {} called {}", plan_.describe(others),
+                  describe(round.signature), who(), describe(signature)),
+        {rank}};
+  }
+  if (signature.root >= plan_.world_size()) {
+    return Verdict{
+        CallStatus::refused,
+        formatted("{}: the job's ranks are 0 to {}", describe(signature), plan_.world_size() - 1),
+        {rank}};
+  }
+  if (round.payload_bytes > payload_bytes_max) {
+    return Verdict{CallStatus::refused,
+                   formatted("{}: the ranks' data together is over the limit of {}",
+                             describe(signature), format_bytes(payload_bytes_max)),
+                   {rank}};
+  }
+  return std::nullopt;
+}
+
+std::vector<Rank> Rendezvous::missing(const Round& round) const {
+  std::vector<Rank> absent;
+  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+    if (!round.callers.contains(rank)) absent.push_back(rank);
+  }
+  return absent;
+}
+
+Rendezvous::Outcomes Rendezvous::fail_if_awaited_gone() {
+  if (!round_) return {};
+  std::vector<Rank> gone;
+  std::ranges::copy_if(exited_, std::back_inserter(gone),
+                       [this](Rank rank) { return !round_->callers.contains(rank); });
+  if (gone.empty()) return {};
+  return fail({CallStatus::peer_gone,
+               formatted("{} cannot finish: {} exited without reaching it",
+                         describe(round_->signature), plan_.describe(gone)),
+               gone});
+}
+
+Rendezvous::Outcomes Rendezvous::fail(const Verdict& verdict) {
+  const std::unique_ptr<Round> round = std::move(round_);
+  const auto missed = std::make_shared<const Missed>(Missed{round->signature, verdict});
+  for (const Rank rank : missing(*round)) missed_[rank] = missed;
+  Outcome outcome{.tickets = {}, .verdict = verdict};
+  for (const auto& [rank, caller] : round->callers)
+    outcome.tickets.push_back({rank, caller.serial});
+  return {std::move(outcome)};
+}
+
+Rendezvous::Outcomes Rendezvous::complete() {
+  const std::unique_ptr<Round> round = std::move(round_);
+  const Collective collective = round->signature.collective;
+  Outcomes outcomes(2);
+  Outcome& with_payloads = outcomes[0];
+  Outcome& without = outcomes[1];
+  Payloads payloads;
+  for (auto& [rank, caller] : round->callers) {
+    const bool is_root = rank == round->signature.root;
+    const bool gives =
+        collective == Collective::broadcast ? is_root : collective != Collective::barrier;
+    const bool gets = collective == Collective::allgather ||
+                      collective == (is_root ? Collective::gather : Collective::broadcast);
+    if (gives) payloads.items.push_back(std::move(caller.payload));
+    (gets ? with_payloads : without).tickets.push_back({rank, caller.serial});
+  }
+  with_payloads.payloads = std::move(payloads);
+  std::erase_if(outcomes, [](const Outcome& outcome) { return outcome.tickets.empty(); });
+  return outcomes;
+}
+
+}  // namespace trun

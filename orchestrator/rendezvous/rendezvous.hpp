@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "orchestrator/plan/plan.hpp"
+
+namespace trun {
+
+/// "barrier 'loaded'", "broadcast from rank 0".
+[[nodiscard]] std::string describe(const Signature& signature);
+
+/// The job's one sequence of collectives. A round opens with its first arrival and ends when every
+/// rank has arrived, or fails. Time is an argument, and there is no I/O.
+class Rendezvous {
+ public:
+  /// The answer to some calls.
+  struct Outcome {
+    std::vector<Ticket> tickets;  ///< By ascending rank.
+    Verdict verdict{};
+    std::optional<Payloads> payloads{};
+  };
+  using Outcomes = std::vector<Outcome>;
+
+  struct Waiting {
+    Signature signature;
+    Instant since;
+    std::vector<Rank> missing;
+  };
+
+  /// `plan` must outlive this. A zero timeout is none.
+  Rendezvous(const Plan& plan, Duration timeout);
+
+  /// A rank has one call here at a time; a second one throws ProtocolError.
+  [[nodiscard]] Outcomes arrive(Arrival arrival, Instant now);
+  [[nodiscard]] Outcomes withdraw(const Ticket& ticket);
+  [[nodiscard]] Outcomes rank_exited(Rank rank);
+  [[nodiscard]] Outcomes tick(Instant now);
+
+  [[nodiscard]] std::optional<Waiting> waiting() const;
+
+ private:
+  struct Caller {
+    std::uint64_t serial;
+    std::string payload;
+  };
+  struct Round {
+    Signature signature;
+    Instant began;
+    Instant deadline = Instant::max();
+    Duration timeout{};
+    std::map<Rank, Caller> callers{};
+    std::size_t payload_bytes = 0;
+  };
+  /// A failed round, kept for each rank that had not reached it, so that all ranks stay in step.
+  struct Missed {
+    Signature signature;
+    Verdict verdict;
+  };
+
+  [[nodiscard]] std::optional<Verdict> take_missed(Rank rank, const Signature& signature);
+  [[nodiscard]] std::optional<Verdict> find_fault(const Round& round, Rank rank,
+                                                  const Signature& signature) const;
+  [[nodiscard]] std::vector<Rank> missing(const Round& round) const;
+  [[nodiscard]] Outcomes fail_if_awaited_gone();
+  [[nodiscard]] Outcomes fail(const Verdict& verdict);
+  [[nodiscard]] Outcomes complete();
+
+  const Plan& plan_;
+  Duration timeout_;
+  std::unique_ptr<Round> round_;
+  std::set<Rank> exited_;
+  std::map<Rank, std::shared_ptr<const Missed>> missed_;
+};
+
+}  // namespace trun

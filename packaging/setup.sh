@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Installs whatever is missing on Debian 12 or later, and does nothing when nothing is.
+#
+#   packaging/setup.sh          what the build needs
+#   packaging/setup.sh test     also what the tests and linters need
+#   packaging/setup.sh bench    also the peers that the benchmarks run beside
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=packaging/tools.sh
+source packaging/tools.sh
+
+level=${1:-build}
+packages=(g++ cmake ninja-build ccache libssh-dev libssl-dev zlib1g-dev libzstd-dev libcli11-dev
+  libtomlplusplus-dev libfmt-dev nlohmann-json3-dev)
+# Debian 12's default Boost is older than 1.81.
+if grep -qx 'VERSION_ID="12"' /etc/os-release; then
+  packages+=(libboost1.81-dev)
+else
+  packages+=(libboost-dev)
+fi
+case $level in
+  build) ;;
+  test | bench)
+    packages+=(doctest-dev clang-format-19 clang-tidy-19 shellcheck git python3-venv openssh-server
+      openssh-client iproute2 nftables hostname zsh tcsh fish) ;;
+  *) echo "usage: packaging/setup.sh [build|test|bench]" >&2; exit 2 ;;
+esac
+if [[ $level == bench ]]; then packages+=(mpich libmpich-dev openmpi-bin libopenmpi-dev); fi
+
+missing=()
+for package in "${packages[@]}"; do
+  status=$(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null || true)
+  [[ $status == installed ]] || missing+=("$package")
+done
+if ((${#missing[@]} > 0)); then
+  echo "Installing ${missing[*]}"
+  as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+fi
+[[ $level != build ]] || exit 0
+
+umask 022 # The test hosts' user runs these tools.
+if ! cmp -s tests/requirements.txt "$TRUN_TOOLS/python/requirements.txt"; then
+  echo "Installing the Python tools in $TRUN_TOOLS/python"
+  /usr/bin/python3 -m venv --clear "$TRUN_TOOLS/python"
+  "$TRUN_TOOLS/python/bin/pip" install -q -r tests/requirements.txt
+  cp tests/requirements.txt "$TRUN_TOOLS/python/"
+fi
+if [[ ! -e $TRUN_TOOLS/torch/complete ]]; then
+  echo "Installing PyTorch in $TRUN_TOOLS/torch"
+  rm -rf "$TRUN_TOOLS/torch"
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$TRUN_TOOLS/torch" -c conda-forge python=3.11 pytorch-cpu numpy
+  else
+    /usr/bin/python3 -m venv "$TRUN_TOOLS/torch"
+    "$TRUN_TOOLS/torch/bin/pip" install -q torch numpy
+  fi
+  touch "$TRUN_TOOLS/torch/complete"
+fi

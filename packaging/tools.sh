@@ -1,0 +1,8 @@
+# shellcheck shell=bash
+# Sets TRUN_TOOLS, where the tests' Python tools and PyTorch live. Under root it is outside any home
+# and /tmp, because the test hosts hide those.
+if ((EUID == 0)); then
+  export TRUN_TOOLS=${TRUN_TOOLS:-/var/cache/trun-tools}
+else
+  export TRUN_TOOLS=${TRUN_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/trun-tools}
+fi

@@ -1,0 +1,34 @@
+import contextlib
+import os
+
+import pytest
+from support import lab as lab_module
+from support.running import LocalMachine, Terminal
+
+
+@pytest.fixture
+def local(tmp_path):
+    with contextlib.closing(LocalMachine(tmp_path)) as machine:
+        yield machine
+
+
+@pytest.fixture
+def terminal():
+    with contextlib.closing(Terminal()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def make_lab():
+    if not lab_module.available():
+        reason = "the SSH cluster needs root, iproute2 and openssh-server"
+        if os.environ.get("CI"):
+            pytest.fail(reason)
+        pytest.skip(reason)
+    with contextlib.ExitStack() as stack:
+        yield lambda count: stack.enter_context(lab_module.Lab(count))
+
+
+@pytest.fixture
+def lab(make_lab):
+    return make_lab(2)

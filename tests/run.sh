@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, lints and runs every test.
+#
+#   tests/run.sh [PYTEST_ARG...]             against the static binary
+#   tests/run.sh sanitize [PYTEST_ARG...]    against a build with sanitizers, without the linters
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=packaging/tools.sh
+source packaging/tools.sh
+
+preset=release
+if [[ ${1:-} == sanitize ]]; then
+  preset=sanitize
+  shift
+fi
+export TRUN_BUILD=$PWD/build/$preset
+
+packaging/setup.sh test
+cmake --preset "$preset" --log-level=WARNING
+cmake --build --preset "$preset" --parallel "$(nproc)" --target all unit_tests
+[[ $preset == sanitize ]] || tests/lint.sh
+"$TRUN_BUILD/tests/unit_tests"
+"$TRUN_TOOLS/python/bin/pytest" -q --numprocesses 2 "$@"

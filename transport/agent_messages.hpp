@@ -1,0 +1,292 @@
+// The protocol between the launcher and an agent. Both are the same build, so it has no version.
+#pragma once
+
+#include "transport/frames.hpp"
+#include "transport/rank_messages.hpp"
+
+namespace trun {
+
+using Variables = std::map<std::string, std::string>;
+/// A host's place in the host list.
+using HostIndex = std::uint32_t;
+
+enum class Stream : std::uint8_t { out, err };
+inline constexpr std::size_t stream_count = 2;
+
+/// Why a job cannot start on a host.
+struct Problem {
+  std::int32_t exit_status = exit_status::host;
+  std::string text{};
+  TRUN_FIELDS(exit_status, text)
+};
+
+// ---- Before the start ----
+
+/// A file under the launcher's folder that the command needs.
+struct ProjectFile {
+  std::string path{};          ///< Relative to that folder, with no "..".
+  std::uint32_t argument = 0;  ///< Where the command names it.
+  std::uint64_t size = 0;
+  std::uint32_t mode = 0;
+  std::string digest{};
+  TRUN_FIELDS(path, argument, size, mode, digest)
+};
+
+struct Project {
+  std::string folder{};       ///< The launcher's current folder.
+  std::string work_folder{};  ///< NAME-HASH, for a host that needs copies.
+  std::vector<ProjectFile> files{};
+  TRUN_FIELDS(folder, work_folder, files)
+};
+
+/// The first message: what the job is. Answered by Facts.
+struct Survey {
+  std::string job_id{};
+  std::string token{};
+  HostIndex host = 0;
+  Duration host_timeout{};
+  Duration orphan_grace{};  ///< For a stop that the agent decides on alone.
+  std::vector<std::string> command{};
+  Project project{};
+  std::string workdir{};
+  Variables search_paths{};  ///< Their entries go ahead of the host's own, where they exist.
+  Variables variables{};
+  std::string address{};  ///< From the host list, to be resolved on the host.
+  bool find_gpus = false;
+  bool answer_probes = false;
+  TRUN_FIELDS(job_id, token, host, host_timeout, orphan_grace, command, project, workdir,
+              search_paths, variables, address, find_gpus, answer_probes)
+};
+
+struct Gpu {
+  std::uint32_t index = 0;  ///< As nvidia-smi numbers it.
+  std::string uuid{};
+  TRUN_FIELDS(index, uuid)
+};
+
+struct InterfaceAddress {
+  std::string interface{};
+  std::string address{};
+  std::uint8_t prefix_length = 0;
+  std::uint32_t megabits = 0;  ///< Of a physical link; 0 for a virtual one, or if unknown.
+  bool carries_ssh = false;
+  std::uint16_t probe_port = 0;  ///< 0 if nothing answers probes there.
+  TRUN_FIELDS(interface, address, prefix_length, megabits, carries_ssh, probe_port)
+};
+
+struct Facts {
+  std::vector<Problem> problems{};
+  std::vector<std::string> notes{};
+  std::uint32_t cores = 1;
+  std::vector<Gpu> gpus{};
+  std::optional<std::string> gpu_mask{};  ///< The host's own CUDA_VISIBLE_DEVICES.
+  std::vector<InterfaceAddress> addresses{};
+  std::string listed_address{};  ///< Survey::address as a number.
+  std::string network_stack{};   ///< Equal for hosts that share a loopback interface.
+  std::uint16_t free_port = 0;
+  bool needs_copy = false;
+  TRUN_FIELDS(problems, notes, cores, gpus, gpu_mask, addresses, listed_address, network_stack,
+              free_port, needs_copy)
+};
+
+struct ProbeTarget {
+  HostIndex host = 0;
+  std::string address{};
+  std::uint16_t port = 0;
+  TRUN_FIELDS(host, address, port)
+};
+
+/// Answered by a ProbeResult for each target.
+struct Probe {
+  std::vector<ProbeTarget> targets{};
+  TRUN_FIELDS(targets)
+};
+
+struct ProbeResult {
+  ProbeTarget target{};
+  std::string failure{};  ///< Empty if that very host answered.
+  TRUN_FIELDS(target, failure)
+};
+
+/// Answered by FilesWanted if the work folder is out of date, and in the end by Staged.
+struct Stage {
+  TRUN_FIELDS()
+};
+
+struct FilesWanted {
+  std::vector<std::uint32_t> files{};
+  TRUN_FIELDS(files)
+};
+
+/// An empty chunk ends the file.
+struct FileChunk {
+  static constexpr Lane lane = Lane::bulk;
+  std::uint32_t file = 0;
+  std::string bytes{};
+  TRUN_FIELDS(file, bytes)
+};
+
+struct Staged {
+  std::optional<Problem> problem{};
+  std::string folder{};
+  bool copied = false;
+  TRUN_FIELDS(problem, folder, copied)
+};
+
+// ---- Ranks ----
+
+struct TerminalSize {
+  std::uint16_t rows = 24;
+  std::uint16_t columns = 80;
+  TRUN_FIELDS(rows, columns)
+};
+
+/// Answered by Started.
+struct Start {
+  Rank first_rank = 0;
+  Variables variables{};
+  Variables defaults{};  ///< Each applies unless the variable is set already.
+  std::vector<Variables> rank_variables{};
+  std::optional<Rank> stdin_rank{};
+  std::optional<TerminalSize> terminal{};
+  std::uint32_t output_credit = 0;  ///< Bytes, for each stream.
+  TRUN_FIELDS(first_rank, variables, defaults, rank_variables, stdin_rank, terminal, output_credit)
+};
+
+/// With a problem, the rank after the last pid could not be started, and no later one was tried.
+struct Started {
+  std::vector<std::int32_t> pids{};
+  std::optional<Problem> problem{};
+  TRUN_FIELDS(pids, problem)
+};
+
+struct RankExited {
+  Rank rank = 0;
+  std::int32_t wait_status = 0;
+  TRUN_FIELDS(rank, wait_status)
+};
+
+/// Ends the job on the host; a second one can shorten the grace. Answered by Finished.
+struct Stop {
+  Duration grace{};
+  TRUN_FIELDS(grace)
+};
+
+/// The agent has begun to stop its ranks without being asked.
+struct Leaving {
+  std::string reason{};
+  TRUN_FIELDS(reason)
+};
+
+/// The last message of an agent: its processes are gone and all their output is sent.
+struct Finished {
+  static constexpr Lane lane = Lane::bulk;
+  std::vector<std::int32_t> survivors{};  ///< Those that even SIGKILL did not end.
+  TRUN_FIELDS(survivors)
+};
+
+/// Sent by the agent and returned by the launcher, which renews the lease from `sent` on.
+struct Heartbeat {
+  Duration sent{};  ///< Since the agent began.
+  TRUN_FIELDS(sent)
+};
+
+// ---- Output and input. Empty bytes end a stream. ----
+
+struct Output {
+  static constexpr Lane lane = Lane::bulk;
+  Rank rank = 0;
+  Stream stream = Stream::out;
+  std::string bytes{};
+  TRUN_FIELDS(rank, stream, bytes)
+};
+
+/// What a message takes from its host's credit. The fixed part bounds the memory of tiny ones.
+[[nodiscard]] inline std::uint32_t credit_cost(const Output& output) {
+  return static_cast<std::uint32_t>(output.bytes.size()) + 128;
+}
+
+struct OutputCredit {
+  Stream stream = Stream::out;
+  std::uint32_t bytes = 0;
+  TRUN_FIELDS(stream, bytes)
+};
+
+struct Input {
+  static constexpr Lane lane = Lane::bulk;
+  std::string bytes{};
+  TRUN_FIELDS(bytes)
+};
+
+struct InputCredit {
+  std::uint32_t bytes = 0;
+  TRUN_FIELDS(bytes)
+};
+
+// ---- The rendezvous ----
+
+/// A rank's call as its agent numbers it, so that a late answer cannot reach a later call.
+struct Ticket {
+  Rank rank = 0;
+  std::uint64_t serial = 0;
+  TRUN_FIELDS(rank, serial)
+};
+
+struct Arrival {
+  Ticket ticket{};
+  Call call{};
+  TRUN_FIELDS(ticket, call)
+};
+
+struct Arrivals {
+  static constexpr Lane lane = Lane::collective;
+  std::vector<Arrival> arrivals{};
+  TRUN_FIELDS(arrivals)
+};
+
+/// The caller went away before the answer came.
+struct Withdrawal {
+  static constexpr Lane lane = Lane::collective;
+  Ticket ticket{};
+  TRUN_FIELDS(ticket)
+};
+
+/// The payloads for the Release that follows.
+struct ReleasePayloads {
+  static constexpr Lane lane = Lane::collective;
+  Payloads payloads{};
+  TRUN_FIELDS(payloads)
+};
+
+struct Release {
+  static constexpr Lane lane = Lane::collective;
+  std::vector<Ticket> tickets{};
+  Verdict verdict{};
+  TRUN_FIELDS(tickets, verdict)
+};
+
+using ToAgent = std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit,
+                             Input, ReleasePayloads, Release>;
+using FromAgent =
+    std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
+                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal>;
+
+struct Encoded {
+  Lane lane;
+  SharedBytes bytes;
+};
+
+[[nodiscard]] Encoded encode_to_agent(const ToAgent& message);
+[[nodiscard]] Encoded encode_from_agent(const FromAgent& message);
+[[nodiscard]] ToAgent decode_to_agent(std::string_view bytes);
+[[nodiscard]] FromAgent decode_from_agent(std::string_view bytes);
+
+/// Makes one visitor of several lambdas.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace trun

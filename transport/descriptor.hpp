@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace trun {
+
+/// Owns a file descriptor. Everything that trun opens is close-on-exec.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { reset(); }
+
+  [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
+  explicit operator bool() const { return number_ >= 0; }
+  void reset();
+
+ private:
+  int number_ = -1;
+};
+
+struct Pipe {
+  Descriptor reader;
+  Descriptor writer;
+};
+
+[[nodiscard]] Pipe make_pipe();
+[[nodiscard]] std::pair<Descriptor, Descriptor> make_socket_pair();
+[[nodiscard]] Descriptor duplicate(int descriptor);
+void set_non_blocking(int descriptor);
+
+/// Empty on failure, with errno set. A new file gets mode 0600.
+[[nodiscard]] Descriptor open_file(const std::string& path, int flags);
+
+/// Blocks until all is written, also on a non-blocking descriptor. False with errno set.
+bool write_all(int descriptor, std::string_view bytes);
+
+/// Reads to the end. Nothing, with errno set, on failure; EFBIG past `bytes_max`.
+[[nodiscard]] std::optional<std::string> read_all(int descriptor, std::size_t bytes_max);
+[[nodiscard]] std::optional<std::string> read_file(const std::string& path, std::size_t bytes_max);
+
+}  // namespace trun

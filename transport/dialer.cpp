@@ -1,0 +1,238 @@
+#include "transport/dialer.hpp"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "transport/bootstrap.hpp"
+#include "transport/error.hpp"
+#include "transport/own_binary.hpp"
+#include "transport/ssh/libssh_stream.hpp"
+#include "transport/ssh/openssh_stream.hpp"
+#include "transport/text.hpp"
+#include "transport/wait_status.hpp"
+
+namespace trun {
+namespace {
+
+// Further hosts wait their turn, and their connect timeout starts with it.
+constexpr std::size_t dials_at_once_max = 128;
+constexpr Duration first_pause = 50ms;
+constexpr Duration longest_pause = 1s;
+
+std::string own_platform() {
+  utsname system{};
+  ::uname(&system);
+  return formatted("{} {}", std::string_view(system.sysname), std::string_view(system.machine));
+}
+
+std::unique_ptr<ByteStream> open_local(EventLoop& loop) {
+  return CommandStream::open(
+      loop,
+      {.program = own_binary_path(),
+       .arguments = {"trun", std::string(agent_argument)},
+       .dies_with_parent = false},  // It must outlive a killed launcher, to stop the ranks.
+      [](int wait_status, std::string_view errors) {
+        return StreamEnd{.reason = describe_agent_end(describe_exit(wait_status), errors)};
+      });
+}
+
+}  // namespace
+
+class Dialer::Dial {
+ public:
+  Dial(Dialer& dialer, std::optional<SshTarget> target, Done done)
+      : dialer_(dialer),
+        limit_(dialer.options_.connect_timeout),
+        target_(std::move(target)),
+        done_(std::move(done)),
+        deadline_timer_(dialer.loop_),
+        retry_timer_(dialer.loop_) {}
+
+  void begin() {
+    began_ = Clock::now();
+    renew_deadline();
+    if (!target_) {
+      retry_timer_.start(0ms, [this] { connect(); });
+      return;
+    }
+    if (!dialer_.lookup_) dialer_.lookup_.emplace(dialer_.loop_, limit_);
+    dialer_.lookup_->find(*target_, [this](const SshSettings& settings,
+                                           const std::string& failure) {
+      if (!done_) return;
+      failure.empty() ? choose_route(settings) : fail("ssh rejects its configuration: " + failure);
+    });
+  }
+
+  void cancel() {
+    done_ = nullptr;
+    deadline_timer_.cancel();
+    retry_timer_.cancel();
+    drop_stream();
+  }
+
+ private:
+  [[nodiscard]] const std::string& ssh_program() const {
+    return dialer_.lookup_.value().ssh_program();
+  }
+
+  void choose_route(const SshSettings& settings) {
+    settings_ = settings;
+    settings_.accept_new_keys |= dialer_.options_.accept_new_host_keys;
+    const Via via = dialer_.options_.via;
+    through_openssh_ =
+        via == Via::ssh || (via == Via::automatic && !settings.openssh_options.empty());
+    if (through_openssh_ && ssh_program().empty()) {
+      fail("reaching it needs the ssh program, which is not on PATH; install the OpenSSH client");
+    } else if (!through_openssh_ && settings.uses_proxy()) {
+      fail("its SSH configuration names a proxy, which --via libssh cannot follow; use --via auto");
+    } else {
+      connect();
+    }
+  }
+
+  void connect() {
+    reader_ = {};
+    cached_ = false;
+    upload_ = {};
+    try {
+      stream_ = target_ ? open_remote() : open_local(dialer_.loop_);
+    } catch (const Error& error) {
+      fail(error.what());
+      return;
+    }
+    stream_->set_handlers({.on_data = [this](std::string_view bytes) { receive(bytes); },
+                           .on_writable = [this] { upload(); },
+                           .on_end = [this](const StreamEnd& end) { retry_or_fail(end); }});
+  }
+
+  std::unique_ptr<ByteStream> open_remote() {
+    // A first handshake that stalls is given up in time for a second, longer one.
+    const Duration spent = elapsed(began_, Clock::now());
+    const Duration handshake_limit = spent < limit_ / 3 ? limit_ / 3 : limit_;
+    const std::string command =
+        bootstrap_command(own_build_id(), own_binary_bytes().size(), trust_cache_);
+    return through_openssh_
+               ? open_openssh(dialer_.loop_, ssh_program(), settings_, command, handshake_limit)
+               : open_libssh(dialer_.loop_, settings_, command, handshake_limit);
+  }
+
+  void receive(std::string_view bytes) {
+    using Signal = BootstrapReader::Signal;
+    last_failure_.clear();
+    reader_.feed(bytes);
+    for (Signal signal{}; done_ && (signal = reader_.next()) != Signal::none;) {
+      if (signal == Signal::agent_ready) {
+        finish(std::move(stream_), "");
+      } else if (signal == Signal::cached) {
+        cached_ = true;
+      } else if (signal == Signal::failed) {
+        fail(reader_.detail() + "\nset TRUN_CACHE_DIR on the host to a folder that will do");
+      } else if (reader_.detail() != own_platform()) {
+        fail(
+            formatted("it is {}, and this trun is built for {}\nall hosts of a job need the CPU "
+                      "type of the launch machine; --exclude leaves a host out",
+                      reader_.detail(), own_platform()));
+      } else {
+        upload_ = own_binary_bytes();
+        upload();
+      }
+    }
+  }
+
+  void upload() {
+    if (upload_.empty()) return;
+    last_failure_ = "the upload of trun stalled";
+    renew_deadline();  // A slow link may take longer than the limit, as long as it moves.
+    upload_.remove_prefix(stream_->write_some(upload_));
+  }
+
+  void retry_or_fail(const StreamEnd& end) {
+    drop_stream();
+    last_failure_ = end.reason;
+    if (!reader_.noise().empty()) last_failure_ += "; the login printed: " + reader_.noise();
+    const Duration spent = elapsed(began_, Clock::now());
+    if (cached_ && trust_cache_) {
+      trust_cache_ = false;  // The copy is damaged, or is for another host that shares the folder.
+      connect();
+    } else if (end.retry == Retry::with_openssh && dialer_.options_.via == Via::automatic &&
+               !ssh_program().empty()) {
+      through_openssh_ = true;
+      connect();
+    } else if (end.retry == Retry::until_deadline ||
+               (end.retry == Retry::briefly && spent + pause_ < limit_ / 3)) {
+      // The jitter keeps hosts behind one busy jump host from coming back together.
+      const Duration jitter(Clock::now().time_since_epoch().count() % pause_.count());
+      retry_timer_.start(pause_ / 2 + jitter, [this] { connect(); });
+      pause_ = std::min(pause_ * 2, longest_pause);
+    } else {
+      fail(last_failure_);
+    }
+  }
+
+  void renew_deadline() {
+    deadline_timer_.start(limit_, [this] {
+      std::string reason = last_failure_;
+      if (reason.empty()) reason = "the login timed out";
+      if (last_failure_.empty() && !reader_.noise().empty()) {
+        reason += "; it last printed: " + reader_.noise();
+      }
+      fail(formatted("{} (gave up after {}; see --connect-timeout)", reason,
+                     format_duration(limit_)));
+    });
+  }
+
+  void drop_stream() {
+    if (!stream_) return;
+    stream_->silence();
+    dialer_.loop_.retire(std::move(stream_));
+  }
+
+  void fail(const std::string& reason) { finish(nullptr, reason); }
+
+  void finish(std::unique_ptr<ByteStream> stream, const std::string& failure) {
+    const Done done = std::move(done_);
+    cancel();
+    ++dialer_.ended_;
+    dialer_.admit();
+    done(std::move(stream), failure);
+  }
+
+  Dialer& dialer_;
+  Duration limit_;
+  std::optional<SshTarget> target_;
+  Done done_;
+  SshSettings settings_;
+  bool through_openssh_ = false;
+  bool trust_cache_ = true;
+  Instant began_;
+  Duration pause_ = first_pause;
+  std::string last_failure_;
+  Timer deadline_timer_;
+  Timer retry_timer_;
+
+  std::unique_ptr<ByteStream> stream_;
+  BootstrapReader reader_;
+  bool cached_ = false;
+  std::string_view upload_;
+};
+
+Dialer::Dialer(EventLoop& loop, DialOptions options) : loop_(loop), options_(options) {}
+
+Dialer::~Dialer() = default;
+
+void Dialer::dial(std::optional<SshTarget> target, Done done) {
+  dials_.push_back(std::make_unique<Dial>(*this, std::move(target), std::move(done)));
+  admit();
+}
+
+void Dialer::cancel() {
+  for (const auto& dial : dials_) dial->cancel();
+  begun_ = ended_ = dials_.size();
+}
+
+void Dialer::admit() {
+  while (begun_ < dials_.size() && begun_ - ended_ < dials_at_once_max) dials_[begun_++]->begin();
+}
+
+}  // namespace trun

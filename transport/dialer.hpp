@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "transport/byte_stream.hpp"
+#include "transport/event_loop.hpp"
+#include "transport/ssh/settings_lookup.hpp"
+
+namespace trun {
+
+enum class Via : std::uint8_t { automatic, libssh, ssh };
+
+struct DialOptions {
+  Via via = Via::automatic;
+  bool accept_new_host_keys = false;
+  Duration connect_timeout = 15s;
+};
+
+/// Gets an agent running on each host and hands over the byte stream to it: chooses the route,
+/// retries what may pass, and uploads the binary where needed.
+class Dialer {
+ public:
+  /// The stream, whose handlers the callee must replace at once; or none and the reason.
+  using Done = std::function<void(std::unique_ptr<ByteStream> stream, const std::string& failure)>;
+
+  Dialer(EventLoop& loop, DialOptions options);
+  ~Dialer();
+
+  /// No target means this machine. `done` runs once, later, unless the dialer is destroyed first.
+  void dial(std::optional<SshTarget> target, Done done);
+
+  /// Gives up every connection that is not through yet.
+  void cancel();
+
+ private:
+  class Dial;
+  void admit();
+
+  EventLoop& loop_;
+  DialOptions options_;
+  std::optional<SettingsLookup> lookup_;
+  std::deque<std::unique_ptr<Dial>> dials_;
+  std::size_t begun_ = 0;
+  std::size_t ended_ = 0;
+};
+
+}  // namespace trun

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trun {
+
+using Environment = std::map<std::string, std::string>;
+
+[[nodiscard]] Environment current_environment();
+/// Empty when unset.
+[[nodiscard]] std::string environment_value(const char* name);
+/// As "NAME=value" entries.
+[[nodiscard]] std::vector<std::string> flatten(const Environment& environment);
+
+struct Command {
+  std::string program;                                    ///< A path; PATH is not searched.
+  std::vector<std::string> arguments;                     ///< From argv[0] on.
+  std::optional<std::vector<std::string>> environment{};  ///< Inherited if absent.
+  std::string folder{};                                   ///< Inherited if empty.
+  std::array<int, 3> standard_streams{-1, -1, -1};        ///< -1 is /dev/null.
+  bool dies_with_parent = true;
+};
+
+struct Spawned {
+  pid_t pid = -1;
+  int error = 0;  ///< The errno that kept the program from starting; then there is no child.
+};
+
+/// Starts `command` in a session of its own, out of reach of the terminal's signals, with default
+/// signal handling and the limit on open files that trun was started with.
+/// Call it on the main thread: `dies_with_parent` follows the thread that spawned.
+[[nodiscard]] Spawned spawn(const Command& command);
+
+/// Raises the soft limit on open files to the hard one, for this process alone.
+void raise_open_file_limit();
+
+/// The first executable file called `name` in a colon-separated list of folders.
+[[nodiscard]] std::optional<std::string> find_in_path(std::string_view name, std::string_view path);
+
+/// $HOME, or the account's home folder.
+[[nodiscard]] std::string home_folder();
+
+struct Account {
+  std::string name;
+  std::string home;
+};
+/// From /etc/passwd, or from $USER and $HOME for an account that only a directory service knows.
+[[nodiscard]] Account current_account();
+
+[[nodiscard]] std::string machine_name();
+
+}  // namespace trun

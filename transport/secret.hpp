@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace trun {
+
+/// `bytes` random bytes from the kernel, in hexadecimal.
+[[nodiscard]] std::string random_hex(std::size_t bytes);
+
+/// Takes the same time wherever the two differ.
+[[nodiscard]] bool secrets_equal(std::string_view a, std::string_view b);
+
+}  // namespace trun

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "transport/byte_stream.hpp"
+#include "transport/event_loop.hpp"
+#include "transport/ssh/settings.hpp"
+
+namespace trun {
+
+/// Runs `command` on a host through the system's ssh, which never prompts.
+[[nodiscard]] std::unique_ptr<ByteStream> open_openssh(EventLoop& loop, const std::string& program,
+                                                       const SshSettings& settings,
+                                                       const std::string& command,
+                                                       Duration handshake_limit);
+
+/// The arguments that name the target to ssh, ending with the host.
+[[nodiscard]] std::vector<std::string> target_arguments(const SshTarget& target);
+
+/// Words ssh's end from its debugging log, in the terms that the libssh route uses.
+[[nodiscard]] StreamEnd explain_openssh_end(const SshSettings& settings, int wait_status,
+                                            std::string_view log);
+
+}  // namespace trun

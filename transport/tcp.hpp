@@ -1,0 +1,31 @@
+// TCP sockets, all non-blocking and without Nagle's delay. An empty descriptor means that the call
+// failed, with errno set.
+#pragma once
+
+#include <vector>
+
+#include "transport/descriptor.hpp"
+#include "transport/ip_address.hpp"
+
+struct sockaddr;
+
+namespace trun {
+
+/// Listens on one address, at a port that the kernel chooses.
+[[nodiscard]] Descriptor listen_on(const IpAddress& address);
+[[nodiscard]] Descriptor accept_from(int listener);
+[[nodiscard]] std::uint16_t local_port(int socket);
+
+/// When the socket turns writable, connect_error tells how it went.
+[[nodiscard]] Descriptor begin_connect(const Endpoint& endpoint);
+[[nodiscard]] int connect_error(int socket);
+
+/// Whether a server could bind `port` on every address now.
+[[nodiscard]] bool port_is_free(std::uint16_t port);
+
+[[nodiscard]] std::optional<IpAddress> address_of(const sockaddr* address);
+
+/// Asks /etc/hosts and DNS, which can block. Empty if the name is unknown.
+[[nodiscard]] std::vector<IpAddress> resolve(const std::string& name);
+
+}  // namespace trun
