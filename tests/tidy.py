@@ -11,7 +11,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # The analyzer's deep mode would take most of a CI run.
 TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-error", "--extra-arg=-w"]
-TIDY += [f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]]
+TIDY += [
+    f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
+]
 
 
 def inputs_by_object(build):
@@ -46,7 +48,9 @@ def main():
     (build / "tidy").mkdir(exist_ok=True)
     inputs = inputs_by_object(build)
     entries = json.loads((build / "compile_commands.json").read_text())
-    sources = {entry["file"]: entry for entry in entries if not entry["file"].startswith(str(build))}
+    sources = {
+        entry["file"]: entry for entry in entries if not entry["file"].startswith(str(build))
+    }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda entry: check(build, entry, inputs), sources.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} sources are clean")

@@ -12,13 +12,13 @@
 namespace trun {
 
 struct KeeperOrder {
-  enum class Kind : std::int64_t { agent_is_alive, stop };
+  enum class Kind : std::uint8_t { agent_is_alive, stop };
   Kind kind;
   Duration grace{};
 };
 
 struct KeeperReport {
-  enum class Kind : std::int32_t { started, not_started, exited, survived };
+  enum class Kind : std::uint8_t { started, not_started, exited, survived };
   Kind kind;
   std::uint32_t local_rank;
   std::int32_t value;  ///< By kind: the pid, the errno, the wait status, the pid.

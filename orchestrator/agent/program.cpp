@@ -79,7 +79,7 @@ class Resolver {
   }
 
   [[nodiscard]] std::string locate(const std::string& name) const {
-    const std::string here = within(folder_, name);
+    std::string here = within(folder_, name);
     if (contains(name, "/")) {
       if (::access(here.c_str(), F_OK) == 0) return here;
       throw Error(errno == EACCES ? exit_status::cannot_run : exit_status::not_found,

@@ -14,7 +14,7 @@ class Startup {
   explicit Startup(const JobSpec& spec);
 
   [[nodiscard]] const std::vector<HostIndex>& hosts_asked() const { return asked_; }
-  [[nodiscard]] Survey survey_for(HostIndex host) const;
+  [[nodiscard]] Survey survey_for(HostIndex index) const;
 
   // Each throws ProtocolError for a message out of turn.
   void receive(HostIndex host, Facts facts);
@@ -37,7 +37,7 @@ class Startup {
  private:
   enum class Step : std::uint8_t { surveying, preparing, done };
 
-  [[nodiscard]] Variables user_variables(HostIndex host) const;
+  [[nodiscard]] Variables user_variables(HostIndex index) const;
   [[nodiscard]] std::string names_of(const std::vector<HostIndex>& hosts) const;
   void make_the_plan();
   void prepare(Actions& actions);

@@ -17,6 +17,7 @@ IpAddress ip_of(const InterfaceAddress& address) {
 
 std::string list_addresses(const Facts& facts) {
   std::vector<std::string> entries;
+  entries.reserve(facts.addresses.size());
   for (const InterfaceAddress& each : facts.addresses) {
     entries.push_back(formatted("{} {}/{}", each.interface, each.address, each.prefix_length));
   }

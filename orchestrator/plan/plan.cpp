@@ -61,7 +61,7 @@ void add_ranks(Plan& plan, Node node, const Request& request) {
   std::uint32_t used = 0;
   for (std::uint32_t local = 0; local < node.rank_count; ++local) {
     RankPlace rank{.node = static_cast<std::uint32_t>(plan.nodes.size()), .local_rank = local};
-    if (share > 0) {
+    if (share > 0 && available > 0) {
       rank.gpu_count = static_cast<std::uint32_t>(std::ceil(share));
       rank.first_gpu =
           share < 1 ? local / ranks_per_gpu(share) : local * rank.gpu_count % available;

@@ -1,7 +1,8 @@
 """Launch time, output throughput and memory, beside MPICH's Hydra and Open MPI."""
 
-import os
 import re
+import shutil
+import subprocess
 import time
 from functools import partial
 from pathlib import Path
@@ -47,23 +48,23 @@ def throughput(lab):
         "Hydra": ("mpiexec.hydra", "-prepend-rank", "-hosts", hosts, "-n", "8"),
         "Open MPI": ("mpirun.openmpi", "--tag-output", "--bind-to", "none", "-H", hosts, "-n", "8"),
     }
-    contenders = {
-        name: partial(seconds_to_run, lab, *command, *flood, output=lab.shared / name)
-        for name, command in commands.items()
-    }
-    print("400 MB of tagged lines from 4 hosts of 2 ranks, into a file")
-    times = medians(contenders, 3)
+
+    def timed(command):
+        shutil.rmtree(lab.head.home / ".local/state", ignore_errors=True)  # The last run's logs.
+        return seconds_to_run(lab, *command, *flood)
+
+    print("400 MB of tagged lines from 4 hosts of 2 ranks, into a pipe")
+    times = medians({name: partial(timed, command) for name, command in commands.items()}, 5)
     whole = re.compile(rb"\[[^]]*\]( |<stdout>:)x{99}\n")
     for name, seconds in times.items():
-        with (lab.shared / name).open("rb") as lines:
-            torn = 8 * FLOOD_BYTES_PER_RANK // 100 - sum(1 for line in lines if whole.fullmatch(line))
+        lines = lab.spawn(*commands[name], *flood, stdout=subprocess.PIPE).process.stdout
+        torn = 8 * FLOOD_BYTES_PER_RANK // 100 - sum(1 for line in lines if whole.fullmatch(line))
         rate = 8 * FLOOD_BYTES_PER_RANK / seconds / 1e6
         ratio = seconds / times["trun"]
         print(f"  {name:10}{rate:6.0f} MB/s{torn:9} lines torn or lost   trun moves {ratio:.1f}x")
 
     script = f"{flood[2]}; trun barrier; echo pid $$ >&2; exec sleep 600"
-    with open(os.devnull, "wb") as nowhere:
-        run = lab.start("-H", hosts, "sh", "-c", script, stdout=nowhere)
+    run = lab.start("-H", hosts, "sh", "-c", script, stdout=subprocess.DEVNULL)
     run.wait_for("pid ", 8)
     print(f"  the launcher's peak memory: {memory_mb(run.pid):.1f} MB")
     run.process.terminate()

@@ -5,15 +5,18 @@ import statistics
 # Times the command from inside the launch host, so that entering it costs no contender anything.
 STOPWATCH = """
 import subprocess, sys, time
-with open(sys.argv[1], "wb") as output:
-    began = time.perf_counter()
-    subprocess.run(sys.argv[2:], stdout=output, check=True)
+began = time.perf_counter()
+with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, bufsize=0) as process:
+    while process.stdout.read(65536):
+        pass
 print(time.perf_counter() - began)
+sys.exit(process.returncode)
 """
 
 
-def seconds_to_run(lab, *command, env=None, output="/dev/null"):
-    run = lab.spawn("python3", "-c", STOPWATCH, output, *command, env=env)
+def seconds_to_run(lab, *command, env=None):
+    """Its stdout goes into a pipe, and is read and dropped."""
+    run = lab.spawn("python3", "-c", STOPWATCH, *command, env=env)
     return float(run.expect(0, timeout=300).out)
 
 

@@ -11,7 +11,9 @@ both_ways = pytest.mark.parametrize("via", ["libssh", "ssh"])
 
 def watch_ssh(lab):
     """Puts an ssh on PATH that logs the hosts it connects to."""
-    lab.write("bin/ssh", '#!/bin/sh\n[ "$1" = -G ] || echo "$@" >>~/ssh.log\nexec /usr/bin/ssh "$@"\n')
+    lab.write(
+        "bin/ssh", '#!/bin/sh\n[ "$1" = -G ] || echo "$@" >>~/ssh.log\nexec /usr/bin/ssh "$@"\n'
+    )
     log = lab.write("ssh.log", "")
 
     def hosts():
@@ -46,7 +48,9 @@ def test_hosts_differ_in_port_user_and_key(make_lab, via):
 
 def test_system_ssh_is_used_only_where_needed(lab):
     env, hosts_through_ssh = watch_ssh(lab)
-    lab.write(".ssh/config", "Host node2\n HostKeyAlias node1\nHost *\n ServerAliveInterval 5\n", 0o600)
+    lab.write(
+        ".ssh/config", "Host node2\n HostKeyAlias node1\nHost *\n ServerAliveInterval 5\n", 0o600
+    )
     lab.run("-H", lab.all, "true", env=env)
     assert hosts_through_ssh() == ["node2"]
 
@@ -58,7 +62,9 @@ def test_no_ssh_program_is_needed(lab):
 
 
 def test_keys_in_an_agent(lab):
-    script = f"ssh-add -q .ssh/id_ed25519 && rm .ssh/id_ed25519 && {lab.trun} --via libssh -H node1 true"
+    script = (
+        f"ssh-add -q .ssh/id_ed25519 && rm .ssh/id_ed25519 && {lab.trun} --via libssh -H node1 true"
+    )
     lab.spawn("ssh-agent", "sh", "-c", script).expect(0)
 
 
@@ -147,10 +153,13 @@ print("listening", flush=True)
 first = server.accept()[0]
 {"first.close()" if fault == "drop" else ""}
 second = server.accept()[0]
-subprocess.run(["/usr/sbin/sshd", "-i", "-f/dev/null", "-h{lab.folder}/host_key"], stdin=second, stdout=second)
+sshd = ["/usr/sbin/sshd", "-i", "-f/dev/null", "-h{lab.folder}/host_key"]
+subprocess.run(sshd, stdin=second, stdout=second)
 """
     lab.spawn_as_root(lab[1], "/usr/bin/python3", "-c", busy).wait_for("listening")
-    assert lab.run("--via", via, "-H", "node1", "--connect-timeout", "6", "hostname").out == "node1\n"
+    assert (
+        lab.run("--via", via, "-H", "node1", "--connect-timeout", "6", "hostname").out == "node1\n"
+    )
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash", "zsh", "tcsh", "fish"])
@@ -204,7 +213,11 @@ def test_other_cpu_type(lab):
 
 
 def test_peer_that_sends_junk(lab):
-    lab[1].write(".bashrc", r"printf '\ntrun-agent ready\n'; head -c1 >/dev/null; printf '\377\377\377\0'; cat >/dev/null")
+    lab[1].write(
+        ".bashrc",
+        r"printf '\ntrun-agent ready\n'; head -c1 >/dev/null; "
+        r"printf '\377\377\377\0'; cat >/dev/null",
+    )
     report = lab.run("-H", lab.all, "true", status=125).err
     assert "node1: it broke the protocol: a frame is over the limit" in report
 

@@ -22,15 +22,32 @@ def test_bulk_data_in_both_directions(lab, via):
     data = os.urandom(30_000_000)
     script = "trun broadcast | if [ $RANK = 1 ]; then cat; else cat >/dev/null; fi; seq 300000 >&2"
     with lab.write("data", data).open("rb") as source:
-        run = lab.run("-q", "--via", via, "-H", lab.all, "--prefix", "{rank}", "sh", "-c", script, stdin=source)
+        run = lab.run(
+            "-q",
+            "--via",
+            via,
+            "-H",
+            lab.all,
+            "--prefix",
+            "{rank}",
+            "sh",
+            "-c",
+            script,
+            stdin=source,
+        )
     (log,) = lab.head.home.glob(".local/state/trun/jobs/*/*/rank-1.stdout.log")
     assert log.read_bytes() == data
     assert sorted(run.err.split()) == sorted(f"{r}{n + 1}" for r in "01" for n in range(300000))
 
 
 def test_pdb_on_a_remote_rank(lab, terminal):
-    script = "import os, sys\nif os.environ['RANK'] == '3': breakpoint()\nelse: assert not sys.stdin.read()\npass"
-    run = lab.start("-H", "node[1-2]:2", "--stdin", "3", "python3", "-c", script, **terminal.streams)
+    script = """import os, sys
+if os.environ['RANK'] == '3': breakpoint()
+else: assert not sys.stdin.read()
+pass"""
+    run = lab.start(
+        "-H", "node[1-2]:2", "--stdin", "3", "python3", "-c", script, **terminal.streams
+    )
     terminal.wait_for("[3 node2] (Pdb) ")
     terminal.type("p 6 * 7\n")
     terminal.wait_for("[3 node2] 42")
@@ -61,7 +78,13 @@ def test_nothing_survives_sigkill(lab, via, victim):
 @both_ways
 def test_cut_link_ends_the_job_on_both_sides(lab, via):
     options = ("--via", via, "-H", lab.all, "--host-timeout", "2s")
-    run = lab.start(*options, "sh", "-c", STRAY.replace("exec sleep 600\n", "while sleep 0.01; do seq 9999 >&2; done"), stderr=subprocess.DEVNULL)
+    run = lab.start(
+        *options,
+        "sh",
+        "-c",
+        STRAY.replace("exec sleep 600\n", "while sleep 0.01; do seq 9999 >&2; done"),
+        stderr=subprocess.DEVNULL,
+    )
     run.pids(2)
     lab[2].cut()
     run.expect(125)
@@ -72,7 +95,9 @@ def test_cut_link_ends_the_job_on_both_sides(lab, via):
 
 def test_short_cut_costs_nothing(lab):
     script = "echo pid $$; read -r go || true; trun barrier"
-    run = lab.start("-H", lab.all, "--host-timeout", "6s", "sh", "-c", script, stdin=subprocess.PIPE)
+    run = lab.start(
+        "-H", lab.all, "--host-timeout", "6s", "sh", "-c", script, stdin=subprocess.PIPE
+    )
     pids = run.pids(2)
     lab[1].cut()
     time.sleep(1.9)  # The length of the cut is what is tested.

@@ -10,7 +10,8 @@ def test_ddp_trains_on_four_bare_hosts(make_lab):
     for number, node in enumerate(lab.nodes):
         node.set_etc("hosts", f"127.0.0.1 localhost\n127.0.1.1 {node.name}\n")
         node.as_root(
-            f"ip link set eth0 down; ip link set eth0 name enp{number}; ip link set enp{number} up\n"
+            f"ip link set eth0 down; ip link set eth0 name enp{number}\n"
+            f"ip link set enp{number} up\n"
             "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0\n"
             "ip link set docker0 up"
         )

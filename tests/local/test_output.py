@@ -77,7 +77,8 @@ def test_pty_can_be_forced_or_refused(local, terminal):
 
 
 def test_progress_bar_is_live_on_a_terminal(local, terminal):
-    script = r'[ $RANK = 0 ] && exec cat; for i in $(seq 1000); do printf "\r$i/1000" >&2; done; sleep 600'
+    script = r"""[ $RANK = 0 ] && exec cat
+    for i in $(seq 1000); do printf "\r$i/1000" >&2; done; sleep 600"""
     local.start("-n", "2", "sh", "-c", script, **terminal.streams)
     terminal.wait_for("\r[1 localhost] 1000/1000")
     assert "\n" not in terminal.seen
@@ -103,7 +104,9 @@ def test_closed_stdout_ends_the_job(local):
 
 
 def test_stalled_reader_holds_back_neither_failure_nor_memory(local):
-    script = "[ $RANK = 0 ] && exec yes; until [ -e fail ]; do sleep 0.05; done; echo why >&2; exit 3"
+    script = (
+        "[ $RANK = 0 ] && exec yes; until [ -e fail ]; do sleep 0.05; done; echo why >&2; exit 3"
+    )
     run = local.start("-n", "2", "sh", "-c", script, stdout=subprocess.PIPE)
     wait_until(lambda: list(local.jobs.glob("*/*/rank-0.stdout.log")), "output")
     flooder = local.wait_for_status()["ranks"][0]["pid"]

@@ -33,7 +33,10 @@ def test_warning_status_and_timeout_name_the_absent_rank(local, absent):
 
 def test_one_rank_calling_twice_counts_once(local):
     script = "[ $RANK = 1 ] && exec sleep 600; trun barrier & trun barrier"
-    assert "rank 1" in local.run("-n", "2", "--barrier-timeout", "300ms", "sh", "-c", script, status=124).err
+    assert (
+        "rank 1"
+        in local.run("-n", "2", "--barrier-timeout", "300ms", "sh", "-c", script, status=124).err
+    )
 
 
 def test_caller_that_gives_up_no_longer_counts(local):
@@ -68,7 +71,8 @@ def test_hopeless_collective_fails_at_once(local, script, message):
 @pytest.mark.parametrize("size", [0, 5, 20_000_000])
 def test_broadcast_copies_bytes(local, size):
     local.write("data", os.urandom(size))
-    script = "if [ $RANK = 1 ]; then exec <data; fi; trun broadcast --root 1 >got$RANK; cmp data got$RANK"
+    script = """if [ $RANK = 1 ]; then exec <data; fi
+    trun broadcast --root 1 >got$RANK; cmp data got$RANK"""
     local.run("-n", "3", "sh", "-ec", script)
 
 
@@ -103,9 +107,11 @@ import os, socket, struct
 def text(value): return struct.pack("<I", len(value)) + value
 host, port = os.environ["TRUN_RENDEZVOUS"].split(":")
 agent = socket.create_connection((host, int(port)))
-agent.sendall(text(b"\\0" + struct.pack("<I", 1) + text(os.environ["TRUN_TOKEN"].encode()) + struct.pack("<I", 1)))
+token = text(os.environ["TRUN_TOKEN"].encode())
+agent.sendall(text(b"\\0" + struct.pack("<I", 1) + token + struct.pack("<I", 1)))
 agent.sendall(text(b"\\1\\1" + text(b"") + struct.pack("<II", 0, 2) + b"\\0" + text(b"")))
-expected = text(b"\\1" + struct.pack("<I", 1) + text(b"hi\\n")) + text(b"\\0\\0" + text(b"") + struct.pack("<I", 0))
+expected = text(b"\\1" + struct.pack("<I", 1) + text(b"hi\\n"))
+expected += text(b"\\0\\0" + text(b"") + struct.pack("<I", 0))
 assert agent.makefile("rb").read(len(expected)) == expected
 """
     script = '[ $RANK = 1 ] && exec python3 -c "$0"; echo hi | trun broadcast'

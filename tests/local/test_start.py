@@ -99,10 +99,21 @@ def test_offline_plan_asks_no_host(local):
 
 
 def test_ranks_inherit_limits_and_no_descriptors(local):
-    script = "ulimit -Sn 200; umask 027; exec $0 -n 300 --show-ranks 299 --prefix= sh -c \"$1\""
-    probe = "ulimit -Sn; umask; ls /proc/$$/fd; grep SigIgn /proc/$$/status; grep SigBlk /proc/self/status"
+    script = 'ulimit -Sn 200; umask 027; exec $0 -n 300 --show-ranks 299 --prefix= sh -c "$1"'
+    probe = """ulimit -Sn; umask; ls /proc/$$/fd
+    grep SigIgn /proc/$$/status; grep SigBlk /proc/self/status"""
     run = local.spawn("sh", "-c", script, TRUN, probe).expect(0)
-    assert run.out.split() == ["200", "0027", "0", "1", "2", "SigIgn:", "0" * 16, "SigBlk:", "0" * 16]
+    assert run.out.split() == [
+        "200",
+        "0027",
+        "0",
+        "1",
+        "2",
+        "SigIgn:",
+        "0" * 16,
+        "SigBlk:",
+        "0" * 16,
+    ]
 
 
 def test_python_file_runs_under_python(local):
@@ -117,7 +128,13 @@ def test_python_file_runs_under_python(local):
         ("prog", "#!/bin/sh\n", 0o755, 127, "write ./prog"),
         ("./prog", "#!/bin/sh\n", 0o644, 126, "chmod +x"),
         ("./prog", "#!/bin/sh\r\n", 0o755, 126, "Windows line endings"),
-        ("./prog", "#!/usr/bin/env absent-interpreter\n", 0o755, 127, "interpreter 'absent-interpreter'"),
+        (
+            "./prog",
+            "#!/usr/bin/env absent-interpreter\n",
+            0o755,
+            127,
+            "interpreter 'absent-interpreter'",
+        ),
         ("./prog", "\0\1\2", 0o755, 126, "exec format error"),
         ("/tmp", None, 0, 126, "is a folder"),
     ],

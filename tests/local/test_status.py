@@ -14,7 +14,12 @@ def test_running_job_is_seen_from_another_shell(local):
     assert [(rank["rank"], rank["host"], rank["pid"], rank["state"]) for rank in job["ranks"]] == [
         (rank, "localhost", pids[rank], "running") for rank in range(2)
     ]
-    assert (job["name"], job["exit_code"], job["waiting"], job["failure"]) == ("first", None, None, None)
+    assert (job["name"], job["exit_code"], job["waiting"], job["failure"]) == (
+        "first",
+        None,
+        None,
+        None,
+    )
     assert str(pids[1]) in local.run("status").out
     for reference in (job["id"], job["id"][:4], "first"):
         assert local.status(reference)["id"] == job["id"]

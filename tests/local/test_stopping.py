@@ -73,7 +73,9 @@ def test_failure_names_rank_host_and_cause(local):
 
 
 def test_rank_under_a_wrapper_gets_its_grace(local):
-    local.write("save", "#!/bin/sh\ntrap 'sleep 1; echo saved; exit' TERM; echo up; sleep 600 & wait\n")
+    local.write(
+        "save", "#!/bin/sh\ntrap 'sleep 1; echo saved; exit' TERM; echo up; sleep 600 & wait\n"
+    )
     run = local.start("-n", "2", "sh", "-c", "./save; true").wait_for("up\n", 2)
     run.process.send_signal(signal.SIGINT)
     assert run.expect(130).out.count("saved") == 2

@@ -90,10 +90,11 @@ class Host:
         pid_file = self.folder / "sshd.pid"
         pid_file.unlink(missing_ok=True)
         options += (f"HostKey={host_key or self.lab.folder / 'host_key'}", f"PidFile={pid_file}")
-        options += ("UsePAM=no", "UseDNS=no", "PasswordAuthentication=no")
+        options += ("LogLevel=ERROR", "UsePAM=no", "UseDNS=no", "PasswordAuthentication=no")
         command = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-e"]
         self.sshd = subprocess.Popen(
-            self.entering(*command, *(f"-o{option}" for option in options)), stdin=subprocess.DEVNULL
+            self.entering(*command, *(f"-o{option}" for option in options)),
+            stdin=subprocess.DEVNULL,
         )
         wait_until(pid_file.exists, f"sshd on {self.name}")
 

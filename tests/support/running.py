@@ -23,7 +23,9 @@ def wait_until(condition, what, timeout=PATIENCE):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        assert time.monotonic() < deadline, (
+            f"gave up waiting for {what() if callable(what) else what}"
+        )
         time.sleep(0.01)
     return value
 
@@ -78,7 +80,9 @@ class Run:
         return sorted(self.out.splitlines())
 
     def wait_for(self, text, count=1):
-        wait_until(lambda: (self.out + self.err).count(text) >= count, lambda: f"{text!r} in {self}")
+        wait_until(
+            lambda: (self.out + self.err).count(text) >= count, lambda: f"{text!r} in {self}"
+        )
         return self
 
     def expect(self, status, timeout=PATIENCE):

@@ -19,6 +19,6 @@ namespace trun {
 
 /// Words ssh's end from its debugging log, in the terms that the libssh route uses.
 [[nodiscard]] StreamEnd explain_openssh_end(const SshSettings& settings, int wait_status,
-                                            std::string_view log);
+                                            std::string_view text);
 
 }  // namespace trun
