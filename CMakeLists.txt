@@ -31,7 +31,8 @@ endforeach()
 include_directories(${PROJECT_SOURCE_DIR})
 # GCC 12 reports overlapping copies inside std::string that cannot happen.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-restrict -ffunction-sections
-                    -fdata-sections -fvisibility=hidden $<$<BOOL:${TRUN_WERROR}>:-Werror>)
+                    -fdata-sections -fvisibility=hidden
+                    $<$<BOOL:${TRUN_WERROR}>:-Werror>)
 add_compile_definitions(TRUN_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 # The build id names the copy that trun uploads to a host.
 add_link_options(LINKER:--gc-sections LINKER:--build-id=sha1 $<$<CONFIG:Release>:-s> -pthread)
@@ -46,7 +47,7 @@ include(packaging/libssh.cmake)
 # One library for each top-level folder, holding every source under it.
 function(add_folder_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/static_link.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(static_link|gpu/loaded/.*).cpp$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
@@ -54,10 +55,26 @@ endfunction()
 add_folder_library(transport)
 add_folder_library(gpu transport)
 add_folder_library(orchestrator gpu transport)
+add_subdirectory(worker)
 
 file(GLOB command_sources CONFIGURE_DEPENDS cmd/*.cpp)
 add_executable(trun ${command_sources})
-target_link_libraries(trun PRIVATE orchestrator ssh_libraries)
-install(TARGETS trun)
+target_link_libraries(trun PRIVATE orchestrator bench worker_core worker_without_gpu ssh_libraries)
 
+set(carried runtime/lib/libtrun.so.1 ${PROJECT_BINARY_DIR}/lib/libtrun.so.1
+            runtime/trun-bench-nccl ${PROJECT_BINARY_DIR}/worker/trun-bench-nccl)
+macro(carry_folder folder as)
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/${folder} ${folder}/*)
+  list(FILTER names EXCLUDE REGEX "__pycache__")
+  foreach(name ${names})
+    list(APPEND carried ${as}/${name} ${PROJECT_SOURCE_DIR}/${folder}/${name})
+  endforeach()
+endmacro()
+carry_folder(worker/python runtime/lib)
+carry_folder(worker/include include)
+carry_folder(templates templates)
+include(packaging/carry.cmake)
+carry_files(trun ${carried})
+
+include(packaging/install.cmake)
 add_subdirectory(tests)

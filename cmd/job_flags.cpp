@@ -181,7 +181,7 @@ std::optional<TerminalSize> JobFlags::rank_terminal() const {
   return TerminalSize{window.ws_row, window.ws_col};
 }
 
-JobSpec JobFlags::make_spec(std::vector<std::string> command) const {
+JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) const {
   JobSpec spec = spec_;
   spec.id = random_hex(job_id_bytes);
   spec.token = random_hex(token_bytes);
@@ -189,7 +189,10 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command) const {
   spec.terminal = rank_terminal();
   spec.host_list = hosts_ ? load_hosts(*hosts_, home_folder()) : this_machine();
   spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
-  if (!hosts_ && !spec.request.ranks && !spec.request.ranks_per_host) spec.request.ranks = 1;
+  if (!hosts_ && !spec.request.ranks && !spec.request.ranks_per_host) {
+    if (at_home == AtHome::one_rank) spec.request.ranks = 1;
+    if (at_home == AtHome::all_gpus) spec.request.ranks_without_gpus = 2;
+  }
 
   const Variables environment = current_environment();
   spec.forwarded = forwarded_variables(environment);

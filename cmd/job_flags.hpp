@@ -13,8 +13,12 @@ class JobFlags {
   JobFlags(const JobFlags&) = delete;
   JobFlags& operator=(const JobFlags&) = delete;
 
+  /// The ranks of a job whose flags name neither hosts nor a count.
+  enum class AtHome : std::uint8_t { one_rank, all_gpus };
+
   /// Reads the host list and looks at the command's files. Throws Error.
-  [[nodiscard]] JobSpec make_spec(std::vector<std::string> command) const;
+  [[nodiscard]] JobSpec make_spec(std::vector<std::string> command,
+                                  AtHome at_home = AtHome::one_rank) const;
   [[nodiscard]] const LaunchOptions& launch_options() const { return options_; }
 
  private:

@@ -16,6 +16,22 @@ std::uint32_t parse_count(const std::string& text, std::uint32_t low, std::uint3
   return static_cast<std::uint32_t>(*number);
 }
 
+std::uint64_t parse_size(const std::string& text) {
+  constexpr double size_max = 0x1p40;
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::string unit = lowercase(text.substr(digits));
+  auto size = parse_decimal(text.substr(0, digits));
+  for (const std::string letter : {"", "k", "m", "g", "t"}) {
+    if (!size || *size > size_max) break;
+    if (unit == letter || unit == letter + "b" || (!letter.empty() && unit == letter + "ib")) {
+      return static_cast<std::uint64_t>(*size);
+    }
+    *size *= 1024;
+  }
+  throw UsageError(
+      formatted("{} is not a size such as 8, 4K or 1.5G, up to the limit of 1T", quote(text)));
+}
+
 std::size_t parse_choice(const std::string& text, const std::vector<std::string>& choices) {
   const auto found = std::ranges::find(choices, text);
   if (found == choices.end()) {

@@ -9,6 +9,8 @@ namespace trun {
 
 [[nodiscard]] std::uint32_t parse_count(const std::string& text, std::uint32_t low,
                                         std::uint32_t high);
+/// Bytes, with an optional K, M, G or T for powers of 1024.
+[[nodiscard]] std::uint64_t parse_size(const std::string& text);
 /// The place of `text` among `choices`.
 [[nodiscard]] std::size_t parse_choice(const std::string& text,
                                        const std::vector<std::string>& choices);

@@ -22,7 +22,7 @@ case $level in
   build) ;;
   test | bench)
     packages+=(doctest-dev clang-format-19 clang-tidy-19 shellcheck git python3-venv openssh-server
-      openssh-client iproute2 nftables hostname zsh tcsh fish) ;;
+      openssh-client pkg-config iproute2 nftables hostname zsh tcsh fish) ;;
   *) echo "usage: packaging/setup.sh [build|test|bench]" >&2; exit 2 ;;
 esac
 if [[ $level == bench ]]; then packages+=(mpich libmpich-dev openmpi-bin libopenmpi-dev); fi

@@ -17,7 +17,7 @@ export TRUN_BUILD=$PWD/build/$preset
 
 packaging/setup.sh test
 cmake --preset "$preset" --log-level=WARNING
-cmake --build --preset "$preset" --parallel "$(nproc)" --target all unit_tests
+cmake --build --preset "$preset" --parallel "$(nproc)" --target all test_programs
 [[ $preset == sanitize ]] || tests/lint.sh
 "$TRUN_BUILD/tests/unit_tests"
 "$TRUN_TOOLS/python/bin/pytest" -q --numprocesses 2 "$@"

@@ -265,11 +265,24 @@ struct Release {
   TRUN_FIELDS(tickets, verdict)
 };
 
+struct RankReport {
+  Rank rank = 0;
+  Report report{};
+  TRUN_FIELDS(rank, report)
+};
+
+struct RankAlarm {
+  Rank rank = 0;
+  std::uint64_t group = 0;
+  Alarm alarm{};
+  TRUN_FIELDS(rank, group, alarm)
+};
+
 using ToAgent = std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit,
-                             Input, ReleasePayloads, Release>;
+                             Input, ReleasePayloads, Release, RankAlarm>;
 using FromAgent =
     std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
-                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal>;
+                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport>;
 
 struct Encoded {
   Lane lane;

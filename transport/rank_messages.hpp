@@ -24,7 +24,16 @@ struct RankHello {
   TRUN_FIELDS(version, token, rank)
 };
 
-enum class Collective : std::uint8_t { barrier, broadcast, gather, allgather };
+/// From `allgather` on, every rank gets every payload. `join` is the making of a Worker.
+enum class Collective : std::uint8_t { barrier, broadcast, gather, allgather, join, consensus };
+
+/// How far a Worker has come. The ranks' Workers that were made together are one group.
+struct Position {
+  std::uint64_t group = 0;    ///< Zero for a caller that is no Worker.
+  std::uint64_t entered = 0;  ///< The collectives on buffers that it has begun.
+  bool operator==(const Position&) const = default;
+  TRUN_FIELDS(group, entered)
+};
 
 /// What all ranks must agree on in one collective.
 struct Signature {
@@ -41,10 +50,11 @@ struct Call {
   Signature signature{};
   std::optional<Duration> timeout{};  ///< The job's if absent; zero is none.
   std::string payload{};
-  TRUN_FIELDS(signature, timeout, payload)
+  Position position{};
+  TRUN_FIELDS(signature, timeout, payload, position)
 };
 
-enum class CallStatus : std::uint8_t { ok, timeout, mismatch, peer_gone, refused };
+enum class CallStatus : std::uint8_t { ok, timeout, mismatch, peer_gone, refused, unfit };
 
 struct Verdict {
   CallStatus status = CallStatus::ok;
@@ -59,7 +69,37 @@ struct Payloads {
   TRUN_FIELDS(items)
 };
 
-using FromRank = std::variant<RankHello, Call>;
-using ToRank = std::variant<Verdict, Payloads>;
+/// Buffers pass between the ranks themselves, so a Worker tells the launcher only of trouble and of
+/// its end. A wait is answered by an Alarm if it cannot or must not go on.
+struct Report {
+  enum class Kind : std::uint8_t {
+    waiting,
+    resumed,
+    cut_off,   ///< A wait that cannot end by itself; `verdict` is the rank's own explanation.
+    failed,    ///< The rank has raised `verdict`, and the Worker goes on.
+    closed,    ///< After `position.entered` whole collectives; with `verdict` if that broke it.
+    vanished,  ///< From the agent: the connection ended without `closed`.
+  };
+  Kind kind = Kind::waiting;
+  Position position{};
+  std::uint64_t serial = 0;  ///< Of the wait.
+  std::string description{};
+  std::optional<Rank> peer{};  ///< The one that it needs next.
+  bool only_peer = false;      ///< The call is a send or a receive.
+  Duration waited{};
+  std::optional<Duration> timeout{};  ///< As in Call.
+  Verdict verdict{};
+  TRUN_FIELDS(kind, position, serial, description, peer, only_peer, waited, timeout, verdict)
+};
+inline constexpr std::size_t report_bytes_max = std::size_t{64} << 10;
+
+struct Alarm {
+  std::uint64_t serial = 0;
+  Verdict verdict{};
+  TRUN_FIELDS(serial, verdict)
+};
+
+using FromRank = std::variant<RankHello, Call, Report>;
+using ToRank = std::variant<Verdict, Payloads, Alarm>;
 
 }  // namespace trun

@@ -12,6 +12,8 @@
 namespace trun {
 namespace {
 
+constexpr Duration idle_interval = 100ms;
+
 std::string required(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr) throw UsageError(formatted("{} is unset; trun sets it for a rank", name));
@@ -27,10 +29,6 @@ std::uint32_t required_number(const char* name) {
   return static_cast<std::uint32_t>(*number);
 }
 
-[[noreturn]] void throw_agent_gone() {
-  throw Error(exit_status::host, "lost the connection to trun's agent; the job is ending");
-}
-
 }  // namespace
 
 std::optional<RankIdentity> RankIdentity::from_environment() {
@@ -39,7 +37,11 @@ std::optional<RankIdentity> RankIdentity::from_environment() {
   return RankIdentity{.rank = required_number("RANK"),
                       .world_size = required_number("WORLD_SIZE"),
                       .rendezvous = rendezvous,
-                      .token = required("TRUN_TOKEN")};
+                      .token = required("TRUN_TOKEN"),
+                      .local_rank = required_number("LOCAL_RANK"),
+                      .local_world_size = required_number("LOCAL_WORLD_SIZE"),
+                      .node_rank = required_number("NODE_RANK"),
+                      .attempt = required_number("TRUN_ATTEMPT")};
 }
 
 RendezvousClient::RendezvousClient(const RankIdentity& identity) : buffer_(65536, '\0') {
@@ -51,7 +53,7 @@ RendezvousClient::RendezvousClient(const RankIdentity& identity) : buffer_(65536
   socket_ = begin_connect(*endpoint);
   int error = errno;
   if (socket_) {
-    wait_for(POLLOUT);
+    wait_until_writable();
     error = connect_error(socket_.get());
   }
   if (error != 0) {
@@ -62,19 +64,29 @@ RendezvousClient::RendezvousClient(const RankIdentity& identity) : buffer_(65536
   send(RankHello{.token = identity.token, .rank = identity.rank});
 }
 
-Answer RendezvousClient::call(Call call) {
+Answer RendezvousClient::call(Call call, const std::function<void()>& while_idle) {
   send(std::move(call));
   Answer answer;
   while (true) {
-    ToRank message = receive();
-    if (auto* payloads = std::get_if<Payloads>(&message)) {
+    std::optional<ToRank> message = receive(while_idle ? idle_interval : 3600s);
+    if (!message) {
+      if (while_idle) while_idle();
+    } else if (auto* payloads = std::get_if<Payloads>(&*message)) {
       answer.payloads = std::move(payloads->items);
-    } else {
-      answer.verdict = std::get<Verdict>(std::move(message));
+    } else if (auto* verdict = std::get_if<Verdict>(&*message)) {
+      answer.verdict = std::move(*verdict);
       return answer;
     }
   }
 }
+
+std::optional<Alarm> RendezvousClient::take_alarm(Duration patience) {
+  std::optional<ToRank> message = receive(patience);
+  Alarm* alarm = message ? std::get_if<Alarm>(&*message) : nullptr;
+  return alarm != nullptr ? std::optional(std::move(*alarm)) : std::nullopt;
+}
+
+void RendezvousClient::hang_up() { ::shutdown(socket_.get(), SHUT_WR); }
 
 void RendezvousClient::send(const FromRank& message) {
   FrameEncoder encoder;
@@ -84,25 +96,26 @@ void RendezvousClient::send(const FromRank& message) {
     if (count >= 0) {
       encoder.consume(static_cast<std::size_t>(count));
     } else if (errno == EAGAIN || errno == EINTR) {
-      wait_for(POLLOUT);
+      wait_until_writable();
     } else {
-      return;  // The agent may have said why it hung up; receive() tells.
+      return;
     }
   }
 }
 
-ToRank RendezvousClient::receive() {
+std::optional<ToRank> RendezvousClient::receive(Duration patience) {
   while (true) {
     if (const auto message = decoder_.next(unread_)) return decode_variant<ToRank>(*message);
-    wait_for(POLLIN);
+    pollfd entry{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+    if (::poll(&entry, 1, static_cast<int>(patience.count())) <= 0) return std::nullopt;
     const ssize_t count = ::recv(socket_.get(), buffer_.data(), buffer_.size(), 0);
-    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) throw_agent_gone();
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) throw AgentGone();
     if (count > 0) unread_ = std::string_view(buffer_).substr(0, static_cast<std::size_t>(count));
   }
 }
 
-void RendezvousClient::wait_for(short events) const {
-  pollfd entry{.fd = socket_.get(), .events = events, .revents = 0};
+void RendezvousClient::wait_until_writable() const {
+  pollfd entry{.fd = socket_.get(), .events = POLLOUT, .revents = 0};
   while (::poll(&entry, 1, -1) < 0 && errno == EINTR) {
   }
 }

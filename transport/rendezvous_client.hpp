@@ -14,6 +14,10 @@ struct RankIdentity {
   std::uint32_t world_size = 1;
   std::string rendezvous;
   std::string token;
+  std::uint32_t local_rank = 0;
+  std::uint32_t local_world_size = 1;
+  std::uint32_t node_rank = 0;
+  std::uint32_t attempt = 0;
 
   /// Nothing outside a job. Throws UsageError if a variable is damaged.
   [[nodiscard]] static std::optional<RankIdentity> from_environment();
@@ -24,17 +28,30 @@ struct Answer {
   std::vector<std::string> payloads;
 };
 
-/// A rank's blocking connection to its agent. Throws Error when the agent is gone.
+class AgentGone : public Error {
+ public:
+  AgentGone()
+      : Error(exit_status::host, "lost the connection to trun's agent; the job is ending") {}
+};
+
+/// A rank's blocking connection to its agent. Reads throw AgentGone.
 class RendezvousClient {
  public:
   explicit RendezvousClient(const RankIdentity& identity);
 
-  [[nodiscard]] Answer call(Call call);
+  /// `while_idle` runs several times a second during a wait, and may throw to give it up.
+  [[nodiscard]] Answer call(Call call, const std::function<void()>& while_idle = {});
+
+  /// A hang-up is left for the next read to explain.
+  void send(const FromRank& message);
+  [[nodiscard]] std::optional<Alarm> take_alarm(Duration patience);
+  /// Ends the connection, also for processes that were forked from this one.
+  void hang_up();
 
  private:
-  void send(const FromRank& message);
-  ToRank receive();
-  void wait_for(short events) const;
+  /// Nothing after `patience`, or after a signal.
+  std::optional<ToRank> receive(Duration patience);
+  void wait_until_writable() const;
 
   Descriptor socket_;
   FrameDecoder decoder_{message_bytes_max};

@@ -64,6 +64,9 @@ class Agent {
                    [&](const Release& release) {
                      if (ranks_) ranks_->rendezvous().release(release);
                    },
+                   [&](const RankAlarm& alarm) {
+                     if (ranks_) ranks_->rendezvous().sound(alarm);
+                   },
                },
                message);
   }

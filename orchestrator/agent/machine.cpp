@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <random>
 
-#include "transport/bootstrap.hpp"
 #include "transport/process.hpp"
 #include "transport/tcp.hpp"
 #include "transport/text.hpp"
@@ -115,17 +114,6 @@ ClaimedPort claim_port() {
     if (claim && port_is_free(port)) return {port, std::move(claim)};
   }
   throw Error(exit_status::host, "no free TCP port was found for MASTER_PORT");
-}
-
-std::string make_scratch_folder(std::string_view job_id) {
-  for (const std::string_view entry : split_words(cache_parents)) {
-    const std::string parent = entry.starts_with('$')
-                                   ? environment_value(std::string(entry.substr(1)).c_str())
-                                   : std::string(entry);
-    std::string folder = formatted("{}/.trun-job-{}-XXXXXX", parent, job_id);
-    if (parent.starts_with('/') && ::mkdtemp(folder.data()) != nullptr) return folder;
-  }
-  throw Error(exit_status::host, "no folder for temporary files is writable; set TRUN_CACHE_DIR");
 }
 
 }  // namespace trun

@@ -23,7 +23,4 @@ struct ClaimedPort {
 };
 [[nodiscard]] ClaimedPort claim_port();
 
-/// A new folder that only this user can enter. The caller removes it.
-[[nodiscard]] std::string make_scratch_folder(std::string_view job_id);
-
 }  // namespace trun

@@ -6,14 +6,10 @@
 
 #include "orchestrator/agent/descendants.hpp"
 #include "orchestrator/agent/program.hpp"
-#include "transport/folders.hpp"
-#include "transport/own_binary.hpp"
 #include "transport/text.hpp"
 #include "transport/wait_status.hpp"
 
 namespace trun {
-
-RankGroup::Scratch::~Scratch() { remove_tree(folder); }
 
 RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start start,
                      SendToLauncher send, std::function<void(const Finished&)> on_gone)
@@ -25,9 +21,6 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
       output_(loop, start_.output_credit, send_),
       rendezvous_(loop, preparation.survey().token, start_.first_rank,
                   static_cast<std::uint32_t>(start_.rank_variables.size()), send_) {
-  if (::symlink(own_binary_path().c_str(), (scratch_.folder + "/trun").c_str()) != 0) {
-    throw_errno("cannot write to " + scratch_.folder);
-  }
   const Environment shared = shared_environment(preparation);
   std::vector<std::array<Descriptor, 3>> streams(start_.rank_variables.size());
   KeeperTask task{
@@ -36,7 +29,7 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
           [&](std::uint32_t local_rank) {
             Environment environment = start_.rank_variables[local_rank];
             environment["TORCHELASTIC_ERROR_FILE"] =
-                formatted("{}/error-{}.json", scratch_.folder, local_rank);
+                formatted("{}/error-{}.json", scratch_.folder(), local_rank);
             environment.insert(shared.begin(), shared.end());
             Command command = preparation.command();
             command.environment = flatten(environment);
@@ -45,7 +38,7 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
             return command;
           },
       .descriptors = {},
-      .scratch_folder = scratch_.folder,
+      .scratch_folder = scratch_.folder(),
       .agent_silence_max = preparation.survey().host_timeout + preparation.survey().orphan_grace};
 
   Rank rank = start_.first_rank;
@@ -72,9 +65,9 @@ Environment RankGroup::shared_environment(const Preparation& preparation) const 
   environment["TRUN_RENDEZVOUS"] = rendezvous_.address();
   environment["TRUN_TOKEN"] = preparation.survey().token;
   environment["PWD"] = preparation.command().folder;
-  environment["PATH"] = scratch_.folder + ":" + preparation.environment().at("PATH");
   environment.insert(preparation.environment().begin(), preparation.environment().end());
   environment.insert(start_.defaults.begin(), start_.defaults.end());
+  scratch_.add_search_paths(environment);
   return environment;
 }
 

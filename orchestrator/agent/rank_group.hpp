@@ -3,6 +3,7 @@
 #include "orchestrator/agent/keeper.hpp"
 #include "orchestrator/agent/preparation.hpp"
 #include "orchestrator/agent/rendezvous_port.hpp"
+#include "orchestrator/agent/scratch.hpp"
 
 namespace trun {
 
@@ -22,15 +23,6 @@ class RankGroup {
   [[nodiscard]] RendezvousPort& rendezvous() { return rendezvous_; }
 
  private:
-  /// Removes the folder when it goes; the keeper does so if the agent is killed.
-  struct Scratch {
-    explicit Scratch(std::string_view job_id) : folder(make_scratch_folder(job_id)) {}
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-    ~Scratch();
-    std::string folder;
-  };
-
   [[nodiscard]] Environment shared_environment(const Preparation& preparation) const;
   void read_reports();
   void handle(const KeeperReport& report);

@@ -70,12 +70,19 @@ void RendezvousPort::admit(std::string_view message, std::unique_ptr<Channel>& c
 void RendezvousPort::receive(ClientId id, std::string_view message) {
   Client& client = clients_.at(id);
   auto decoded = decode_variant<FromRank>(message);
+  if (Report* report = std::get_if<Report>(&decoded)) {
+    if (message.size() > report_bytes_max) throw ProtocolError("a report is too long");
+    if (report->kind == Report::Kind::closed) client.group = 0;
+    send_(RankReport{client.rank, std::move(*report)});
+    return;
+  }
   Call* call = std::get_if<Call>(&decoded);
   if (call == nullptr || client.calling || call->payload.size() > payload_bytes_max ||
       call->signature.name.size() > collective_name_bytes_max ||
-      call->signature.collective > Collective::allgather) {
+      call->signature.collective > Collective::consensus) {
     throw ProtocolError("a call that the protocol does not allow");
   }
+  client.group = call->position.group;
   client.call = std::move(*call);
   client.calling = true;
   RankCalls& calls = calls_of(client.rank);
@@ -86,6 +93,9 @@ void RendezvousPort::receive(ClientId id, std::string_view message) {
 void RendezvousPort::forget(ClientId id) {
   Client client = std::move(clients_.extract(id).mapped());
   loop_.retire(std::move(client.channel));
+  if (client.group != 0) {
+    send_(RankReport{client.rank, {.kind = Report::Kind::vanished, .position = {client.group}}});
+  }
   RankCalls& calls = calls_of(client.rank);
   const bool passed_on = !calls.clients.empty() && calls.clients.front() == id;
   std::erase(calls.clients, id);
@@ -136,6 +146,13 @@ void RendezvousPort::release(const Release& release) {
     answered.push_back(ticket.rank);
   }
   for (const Rank rank : answered) pass_on_next(rank);
+}
+
+void RendezvousPort::sound(const RankAlarm& alarm) {
+  for (const auto& [id, client] : clients_) {
+    if (client.rank != alarm.rank || client.group != alarm.group) continue;
+    client.channel->send(Lane::control, share(encode_variant(ToRank(alarm.alarm))));
+  }
 }
 
 }  // namespace trun

@@ -19,6 +19,7 @@ class RendezvousPort {
 
   void hold(ReleasePayloads payloads);
   void release(const Release& release);
+  void sound(const RankAlarm& alarm);
 
  private:
   using ClientId = std::uint64_t;
@@ -27,6 +28,7 @@ class RendezvousPort {
     Rank rank = 0;
     std::optional<Call> call{};  ///< Until it is passed on.
     bool calling = false;
+    std::uint64_t group = 0;  ///< Of its Worker, while that is open.
   };
   /// Several processes of one rank may call at once; the rank takes them in turn.
   struct RankCalls {

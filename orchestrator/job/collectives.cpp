@@ -1,5 +1,6 @@
 #include "orchestrator/job/collectives.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "transport/text.hpp"
@@ -18,6 +19,7 @@ Collectives::Collectives(const Plan& plan, const Timing& timing)
     : plan_(plan),
       warn_interval_(timing.barrier_warn),
       rendezvous_(plan, timing.barrier_timeout),
+      stalls_(plan, timing.barrier_timeout, timing.host_timeout / 3),
       output_tails_(plan.world_size()),
       failures_told_(plan.world_size()) {}
 
@@ -30,11 +32,38 @@ void Collectives::withdraw(const Ticket& ticket, Instant now, Actions& actions) 
 }
 
 void Collectives::rank_exited(Rank rank, Instant now, Actions& actions) {
+  stalls_.rank_exited(rank, now);
   answer(rendezvous_.rank_exited(rank), now, actions);
+}
+
+void Collectives::report(RankReport news, Instant now, Actions& actions) {
+  const Report& report = news.report;
+  const auto known = [this](Rank rank) { return rank < plan_.world_size(); };
+  if (!known(report.peer.value_or(0)) || !std::ranges::all_of(report.verdict.ranks, known)) return;
+  if (report.kind != Report::Kind::cut_off && report.verdict.status != CallStatus::ok) {
+    failures_told_[news.rank] = std::make_shared<const Told>(Told{report.verdict, now});
+  }
+  const bool urgent = report.kind == Report::Kind::cut_off;
+  stalls_.report(news.rank, std::move(news.report), now);
+  if (urgent) judge_stalls(now, actions);
+}
+
+void Collectives::judge_stalls(Instant now, Actions& actions) {
+  Stalls::Judgement judgement = stalls_.judge(rendezvous_.waiting(), now);
+  if (judgement.round) answer(rendezvous_.fail(*judgement.round), now, actions);
+  for (RankAlarm& alarm : judgement.alarms) {
+    failures_told_[alarm.rank] = std::make_shared<const Told>(Told{alarm.alarm.verdict, now});
+    const HostIndex host = plan_.node_of(alarm.rank).host;
+    actions.emplace_back(action::Send{{host}, std::move(alarm)});
+  }
 }
 
 void Collectives::tick(Instant now, Actions& actions) {
   answer(rendezvous_.tick(now), now, actions);
+  judge_stalls(now, actions);
+}
+
+void Collectives::warn_of_long_wait(Instant now, Actions& actions) {
   if (warn_interval_ == 0ms || now - last_warning_ < warn_interval_) return;
   const auto wait = waiting(now);
   if (!wait || wait->waited < warn_interval_) return;
@@ -51,6 +80,12 @@ void Collectives::note_output(Rank rank, std::string_view bytes) {
 
 std::optional<WaitingStatus> Collectives::waiting(Instant now) const {
   auto wait = rendezvous_.waiting();
+  if (auto stall = stalls_.longest(now); stall && (!wait || stall->since < wait->since)) {
+    return WaitingStatus{.name = std::string(split(stall->description, ' ').front()),
+                         .description = stall->description,
+                         .waited = elapsed(stall->since, now),
+                         .missing = std::move(stall->missing)};
+  }
   if (!wait) return std::nullopt;
   return WaitingStatus{.name = wait->signature.name,
                        .description = describe(wait->signature),
@@ -62,7 +97,7 @@ std::optional<Failure> Collectives::cause_of_exit(Rank rank, int exit_code, Inst
   const auto& told = failures_told_[rank];
   if (!told || now - told->when > blame_window) return std::nullopt;
   const Verdict& verdict = told->verdict;
-  const Rank culprit = verdict.ranks.front();
+  const Rank culprit = verdict.ranks.empty() ? rank : verdict.ranks.front();
   Failure failure{FailureKind::rank, exit_code, verdict.message, culprit,
                   plan_.node_of(culprit).name};
   if (verdict.status == CallStatus::mismatch) failure.exit_code = exit_status::collective;
@@ -102,7 +137,7 @@ void Collectives::answer(Rendezvous::Outcomes outcomes, Instant now, Actions& ac
 std::string Collectives::warning(const WaitingStatus& wait) const {
   std::string text = formatted("{} has waited {} for {}", wait.description,
                                format_duration(wait.waited - wait.waited % warn_interval_),
-                               plan_.describe(wait.missing));
+                               describe_absent(plan_, wait.missing));
   for (const Rank rank :
        std::span(wait.missing).first(std::min(wait.missing.size(), last_lines_shown_max))) {
     const std::string line = last_line(output_tails_[rank]);

@@ -3,7 +3,7 @@
 #include "orchestrator/job/events.hpp"
 #include "orchestrator/job/spec.hpp"
 #include "orchestrator/job/status.hpp"
-#include "orchestrator/rendezvous/rendezvous.hpp"
+#include "orchestrator/rendezvous/stalls.hpp"
 
 namespace trun {
 
@@ -17,7 +17,10 @@ class Collectives {
   void arrive(Arrival arrival, Instant now, Actions& actions);
   void withdraw(const Ticket& ticket, Instant now, Actions& actions);
   void rank_exited(Rank rank, Instant now, Actions& actions);
+  void report(RankReport news, Instant now, Actions& actions);
   void tick(Instant now, Actions& actions);
+  /// At most once in each interval.
+  void warn_of_long_wait(Instant now, Actions& actions);
 
   /// Keeps the end of a rank's output, for the warning.
   void note_output(Rank rank, std::string_view bytes);
@@ -32,12 +35,14 @@ class Collectives {
     Verdict verdict;
     Instant when;
   };
+  void judge_stalls(Instant now, Actions& actions);
   void answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions);
   [[nodiscard]] std::string warning(const WaitingStatus& wait) const;
 
   const Plan& plan_;
   Duration warn_interval_;
   Rendezvous rendezvous_;
+  Stalls stalls_;
   std::vector<std::string> output_tails_;
   std::vector<std::shared_ptr<const Told>> failures_told_;
   Instant last_warning_;

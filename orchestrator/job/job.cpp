@@ -46,6 +46,7 @@ void Job::handle(event::Begin /*begin*/) {
 
 void Job::handle(event::Tick /*tick*/) {
   check_hosts();
+  if (collectives_) collectives_->tick(now_, actions_);
   if (status_.state == State::stopping) {
     check_stop();
     return;
@@ -59,7 +60,7 @@ void Job::handle(event::Tick /*tick*/) {
                            doing)},
          spec_.timing.failure_grace);
   } else if (collectives_) {
-    collectives_->tick(now_, actions_);
+    collectives_->warn_of_long_wait(now_, actions_);
     publish_waiting();
   } else if (now_ - began_ >= slow_start && !std::exchange(slow_start_noted_, true)) {
     say(Tone::note, "still " + startup_.describe_wait());
@@ -119,6 +120,10 @@ void Job::handle(event::Received received) {
                  [&](const Withdrawal& withdrawal) {
                    check_rank(host, withdrawal.ticket.rank);
                    collectives_->withdraw(withdrawal.ticket, now_, actions_);
+                 },
+                 [&](RankReport& news) {
+                   check_rank(host, news.rank);
+                   collectives_->report(std::move(news), now_, actions_);
                  },
              },
              received.message);

@@ -66,6 +66,7 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
       {"TRUN_JOB_ID", attempt.job_id},
       {"TRUN_ATTEMPT", std::to_string(attempt.number)},
       {"TRUN_HOST", node.name},
+      {"TRUN_ADDRESS", address.address},
   };
   start.defaults = {
       {"OMP_NUM_THREADS", std::to_string(std::max(facts.cores / node.rank_count, 1U))},

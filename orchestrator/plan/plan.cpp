@@ -34,7 +34,7 @@ std::uint32_t ranks_per_gpu(double gpus_per_rank) {
 
 Capacity capacity_of(const Host& host, std::uint32_t gpus, const Request& request) {
   Capacity capacity{.host = host.name,
-                    .usual = host.slots.value_or(std::max(gpus, 1U)),
+                    .usual = host.slots.value_or(gpus > 0 ? gpus : request.ranks_without_gpus),
                     .limit = host.slots.value_or(ranks_per_host_max)};
   if (const double share = request.gpus_per_rank.value_or(0); share > 0) {
     const std::uint32_t fitting =

@@ -28,6 +28,7 @@ struct Request {
   std::vector<LabelRule> prefer{};
   std::vector<std::string> exclude{};  ///< Lists of host patterns.
   std::optional<double> gpus_per_rank{};
+  std::uint32_t ranks_without_gpus = 1;  ///< What a host takes that has neither slots nor GPUs.
 };
 
 /// The hosts that `select` and `exclude` leave. Throws UsageError if there are none, or if an

@@ -18,6 +18,10 @@ std::string describe(const Signature& signature) {
       return formatted("gather{} to root {}", name, signature.root);
     case Collective::allgather:
       return "allgather" + name;
+    case Collective::join:
+      return "Worker()";
+    case Collective::consensus:
+      return "consensus";
   }
   return "an unknown collective";
 }
@@ -34,7 +38,8 @@ Rendezvous::Outcomes Rendezvous::arrive(Arrival arrival, Instant now) {
   Round& round = *round_;
   round.payload_bytes += arrival.call.payload.size();
   const auto fault = find_fault(round, rank, signature);
-  round.callers[rank] = {arrival.ticket.serial, std::move(arrival.call.payload)};
+  round.callers[rank] = {arrival.ticket.serial, std::move(arrival.call.payload),
+                         arrival.call.position};
   if (fault) return fail(*fault);
   if (round.callers.size() == plan_.world_size()) return complete();
 
@@ -72,7 +77,9 @@ Rendezvous::Outcomes Rendezvous::tick(Instant now) {
 
 std::optional<Rendezvous::Waiting> Rendezvous::waiting() const {
   if (!round_) return std::nullopt;
-  return Waiting{round_->signature, round_->began, missing(*round_)};
+  Waiting wait{round_->signature, round_->began, missing(*round_), {}};
+  for (const auto& [rank, caller] : round_->callers) wait.callers[rank] = caller.position;
+  return wait;
 }
 
 std::optional<Verdict> Rendezvous::take_missed(Rank rank, const Signature& signature) {
@@ -163,7 +170,7 @@ Rendezvous::Outcomes Rendezvous::complete() {
     const bool is_root = rank == round->signature.root;
     const bool gives =
         collective == Collective::broadcast ? is_root : collective != Collective::barrier;
-    const bool gets = collective == Collective::allgather ||
+    const bool gets = collective >= Collective::allgather ||
                       collective == (is_root ? Collective::gather : Collective::broadcast);
     if (gives) payloads.items.push_back(std::move(caller.payload));
     (gets ? with_payloads : without).tickets.push_back({rank, caller.serial});

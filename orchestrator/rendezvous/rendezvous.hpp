@@ -27,6 +27,7 @@ class Rendezvous {
     Signature signature;
     Instant since;
     std::vector<Rank> missing;
+    std::map<Rank, Position> callers;
   };
 
   /// `plan` must outlive this. A zero timeout is none.
@@ -38,12 +39,16 @@ class Rendezvous {
   [[nodiscard]] Outcomes rank_exited(Rank rank);
   [[nodiscard]] Outcomes tick(Instant now);
 
+  /// Fails the open round, for a reason that only the caller can see.
+  [[nodiscard]] Outcomes fail(const Verdict& verdict);
+
   [[nodiscard]] std::optional<Waiting> waiting() const;
 
  private:
   struct Caller {
     std::uint64_t serial;
     std::string payload;
+    Position position;
   };
   struct Round {
     Signature signature;
@@ -64,7 +69,6 @@ class Rendezvous {
                                                   const Signature& signature) const;
   [[nodiscard]] std::vector<Rank> missing(const Round& round) const;
   [[nodiscard]] Outcomes fail_if_awaited_gone();
-  [[nodiscard]] Outcomes fail(const Verdict& verdict);
   [[nodiscard]] Outcomes complete();
 
   const Plan& plan_;

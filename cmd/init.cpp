@@ -1,0 +1,88 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <map>
+
+#include "cmd/commands.hpp"
+#include "cmd/print.hpp"
+#include "cmd/values.hpp"
+#include "transport/carried_files.hpp"
+#include "transport/error.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+struct Template {
+  const char* name;
+  bool is_compiled;
+  const char* commands;
+};
+
+constexpr std::array templates{
+    Template{"cpp", true, "cmake -B build && cmake --build build\n  trun -n 4 build/worker"},
+    Template{"cuda", true,
+             "cmake -B build && cmake --build build\n  trun --hosts hosts.toml build/worker"},
+    Template{"python", false, "trun -n 4 worker.py"},
+    Template{"torch", false, "trun -n 2 train.py"},
+};
+
+/// By path in the current folder.
+using Files = std::map<std::string, CarriedFile>;
+
+void add_files(Files& files, const std::string& from, const std::string& to) {
+  for (const CarriedFile& file : carried_files()) {
+    if (std::string_view(file.name).starts_with(from)) files[to + &file.name[from.size()]] = file;
+  }
+}
+
+bool exists(const std::string& path) {
+  return ::faccessat(AT_FDCWD, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+}  // namespace
+
+int init_command(Arguments arguments) {
+  Flags flags("trun init [cpp|cuda|python|torch]",
+              "Writes a commented hosts.toml here, and a small working project if one is named.\n"
+              "It replaces no file.");
+  const std::vector<std::string> words = flags.parse(arguments, 1);
+  Files files;
+  if (words.empty() || !exists("hosts.toml"))
+    add_files(files, "templates/hosts.toml", "hosts.toml");
+  std::string next = "trun bench allreduce --hosts hosts.toml";
+  if (!words.empty()) {
+    std::vector<std::string> names;
+    names.reserve(templates.size());
+    for (const Template& each : templates) names.emplace_back(each.name);
+    const Template& chosen = templates.at(parse_choice(words.front(), names));
+    add_files(files, formatted("templates/{}/", chosen.name), "");
+    if (chosen.is_compiled) {
+      add_files(files, "templates/trun.cmake", "libtrun/trun.cmake");
+      add_files(files, "include/", "libtrun/include/");
+      add_files(files, "runtime/lib/libtrun", "libtrun/libtrun");
+    }
+    next = chosen.commands;
+  }
+
+  std::vector<std::string> written;
+  std::vector<std::string> in_the_way;
+  for (const auto& [path, file] : files) {
+    if (exists(path)) in_the_way.push_back(path);
+    std::string top = path.substr(0, std::min(path.find('/'), path.size() - 1) + 1);
+    if (written.empty() || written.back() != top) written.push_back(std::move(top));
+  }
+  if (!in_the_way.empty()) {
+    throw UsageError(
+        formatted("nothing was written, because this folder already has {}; move it, "
+                  "or use another folder",
+                  list_some(in_the_way)));
+  }
+  for (const auto& [path, file] : files) file.write_to(path, 0666);
+  print(formatted("Wrote {}. List your machines in hosts.toml, and try:\n  {}\n",
+                  join(written, ", "), next));
+  return 0;
+}
+
+}  // namespace trun

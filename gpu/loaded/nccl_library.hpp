@@ -1,0 +1,39 @@
+#pragma once
+
+#include <nccl.h>
+
+#include "gpu/loaded/library.hpp"
+
+namespace trun {
+
+/// The host's own NCCL, of version 2.14 or later.
+struct NcclLibrary {
+  /// Takes the first of: the one already loaded, TRUN_NCCL_LIBRARY, the loader's path, and
+  /// nvidia/nccl/lib under `python_path` or under the module path of the Python on PATH.
+  /// Throws Error.
+  [[nodiscard]] static NcclLibrary load(const std::string& python_path);
+
+  /// Asks for a communicator whose calls do not block.
+  [[nodiscard]] static ncclConfig_t non_blocking();
+
+  Library library;
+  TRUN_BIND(error_string, ncclGetErrorString);
+  TRUN_BIND(last_error, ncclGetLastError);
+  TRUN_BIND(unique_id, ncclGetUniqueId);
+  TRUN_BIND(init, ncclCommInitRankConfig);
+  TRUN_BIND(async_error, ncclCommGetAsyncError);
+  TRUN_BIND(finalize, ncclCommFinalize);
+  TRUN_BIND(destroy, ncclCommDestroy);
+  TRUN_BIND(abort, ncclCommAbort);
+  TRUN_BIND(group_start, ncclGroupStart);
+  TRUN_BIND(group_end, ncclGroupEnd);
+  TRUN_BIND(allreduce, ncclAllReduce);
+  TRUN_BIND(broadcast, ncclBroadcast);
+  TRUN_BIND(reduce, ncclReduce);
+  TRUN_BIND(allgather, ncclAllGather);
+  TRUN_BIND(reduce_scatter, ncclReduceScatter);
+  TRUN_BIND(send, ncclSend);
+  TRUN_BIND(recv, ncclRecv);
+};
+
+}  // namespace trun

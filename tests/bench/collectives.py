@@ -1,0 +1,74 @@
+"""Allreduce and barrier, beside Open MPI, MPICH and PyTorch. Arguments: a layout such as 2x2."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from bench.measuring import alternate
+from support.gpus import PYTHON
+from support.lab import Lab
+
+HERE = Path(__file__).parent
+SIZES = [8, 4096, 256 << 10, 4 << 20, 64 << 20]
+ROUNDS = 7
+
+# The hosts share this machine's cores, so binding within each host would stack the ranks.
+PIN = """#!/bin/sh
+exec taskset -c $((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} % $(nproc --all))) "$@"
+"""
+
+
+def contenders_for(lab, hosts, each, sizes):
+    slots = ",".join(f"{node.name}:{each}" for node in lab.nodes[:hosts])
+    ranks, words = hosts * each, [str(size) for size in sizes]
+
+    def printed(*command):
+        return lambda: [float(x) for x in lab.spawn(*command, *words).expect(0, 600).out.split()]
+
+    def trun():
+        test = ["allreduce", "-e", words[-1]] if sizes[0] else ["barrier"]
+        rows = lab.run("bench", *test, "-H", slots, "--json").json()["results"]
+        return [row["time_us"] for row in rows if row["bytes"] in sizes]
+
+    open_mpi = ["mpirun.openmpi", "--oversubscribe", "--bind-to", "none", "-H", slots, "-n", ranks]
+    settings = {"pml": "ob1", "btl": "vader,tcp,self", "btl_tcp_if_include": "eth0"}
+    for setting in {**settings, "mpi_yield_when_idle": int(ranks > 2)}.items():
+        open_mpi += ["--mca", *setting]
+    mpich = ["mpiexec.hydra", "-hosts", slots, "-n", ranks, "-genv", "UCX_TLS", "sm,tcp,self"]
+    mpich += ["-genv", "UCX_NET_DEVICES", "eth0"]
+    torch = [lab.trun, "-H", slots, "--prefix=", PYTHON, lab.shared / "torch_collectives.py"]
+    contenders = {
+        "trun": trun,
+        "Open MPI": printed(*open_mpi, lab.shared / "pin", lab.shared / "openmpi"),
+        "Gloo" if sizes[0] else "TCPStore": printed(*torch),
+    }
+    if ranks <= 2:  # It spins, so it is no fair peer when ranks outnumber cores.
+        contenders["MPICH"] = printed(*mpich, lab.shared / "pin", lab.shared / "mpich")
+    return contenders
+
+
+def compare(lab, layout):
+    hosts, each = map(int, layout.split("x"))
+    sizes = SIZES if hosts * each < 64 else [0]
+    runs = alternate(contenders_for(lab, hosts, each, sizes), ROUNDS if sizes[0] else 2)
+    times = {name: [statistics.median(at) for at in zip(*each)] for name, each in runs.items()}
+    best = [min(at) for at in zip(*(each for name, each in times.items() if "MPI" in name))]
+    print(f"{layout + ', us':12}" + "".join(f"{size or 'barrier':>12}" for size in sizes))
+    for name, each in times.items():
+        print(f"{name:12}" + "".join(f"{time:12.2f}" for time in each))
+    print(f"{'trun / MPI':12}" + "".join(f"{a / b:12.2f}" for a, b in zip(times["trun"], best)))
+    sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    with Lab(8) as cluster:
+        for mpi in ("openmpi", "mpich"):
+            source = HERE / "mpi_collectives.c"
+            subprocess.run([f"mpicc.{mpi}", "-O2", source, "-o", cluster.shared / mpi], check=True)
+        shutil.copy(HERE / "torch_collectives.py", cluster.shared)
+        (cluster.shared / "pin").write_text(PIN)
+        (cluster.shared / "pin").chmod(0o755)
+        for layout in sys.argv[1:] or ["1x2", "2x1", "2x2", "8x8"]:
+            compare(cluster, layout)

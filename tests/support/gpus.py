@@ -1,0 +1,28 @@
+"""The stand-ins for GPUs, and the real NCCL where the build found it."""
+
+import shutil
+
+import pytest
+
+from support.running import BUILD, ROOT, TORCH_BIN
+
+PYTHON = str(TORCH_BIN / "python")  # It has NumPy and PyTorch.
+
+
+def with_gpus(folder, count, libraries=("libcuda.so.1", "libnccl.so.2")):
+    """The options that give each host `count` stand-in GPUs, through files in `folder`."""
+    if not (BUILD / "tests/libcuda.so.1").exists():
+        pytest.skip("this build has no NCCL back end")
+    home = folder / "stand-ins"
+    home.mkdir(exist_ok=True)
+    home.chmod(0o777)
+    shutil.copy(ROOT / "tests/stand_ins/nvidia-smi", home)
+    for name in libraries:
+        shutil.copy(BUILD / "tests" / name, home)
+    variables = {
+        "PATH": f"{home}:/usr/bin:/bin",
+        "LD_LIBRARY_PATH": home,
+        "STAND_IN_GPUS": count,
+        "STAND_IN_FOLDER": home,
+    }
+    return [f"--env={name}={value}" for name, value in variables.items()]

@@ -1,0 +1,52 @@
+// The dynamic program that `trun bench` runs on a GPU.
+#include "worker/bench/memory.hpp"
+
+#if TRUN_WITH_NCCL
+#include "gpu/loaded/cuda_driver.hpp"
+
+namespace trun::bench {
+namespace {
+
+class GpuMemory final : public Memory {
+ public:
+  explicit GpuMemory(int device) : context_(device) {}
+
+  [[nodiscard]] std::string name() const override { return context_.device_name(); }
+
+  Buffer allocate(std::size_t bytes) override {
+    CUdeviceptr address = 0;
+    driver_.check(driver_.allocate(&address, std::max<std::size_t>(bytes, 1)),
+                  formatted("cannot allocate {} on the GPU; lower -e", format_bytes(bytes)));
+    return {std::bit_cast<std::byte*>(address),
+            [this](std::byte* start) { driver_.free(on_gpu(start)); }};
+  }
+  void write(std::byte* to, ConstBytes from) override {
+    driver_.check(driver_.copy_to_device(on_gpu(to), from.data(), from.size()),
+                  "cannot copy to the GPU");
+    driver_.check(driver_.await_stream(nullptr), "cannot copy to the GPU");
+  }
+  void read(Bytes to, const std::byte* from) override {
+    driver_.check(driver_.copy_to_host(to.data(), on_gpu(from), to.size()),
+                  "cannot copy from the GPU");
+  }
+
+ private:
+  static CUdeviceptr on_gpu(const std::byte* pointer) {
+    return std::bit_cast<CUdeviceptr>(pointer);
+  }
+
+  CudaContext context_;
+  CudaContext::Scope scope_{context_};
+  const CudaDriver& driver_ = context_.driver();
+};
+
+}  // namespace
+}  // namespace trun::bench
+
+int main() {
+  return trun::bench::run_rank(
+      [](int device) { return std::make_unique<trun::bench::GpuMemory>(device); });
+}
+#else
+int main() { return trun::bench::run_rank({}); }
+#endif

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "worker/cpu/fabric.hpp"
+#include "worker/cpu/flow.hpp"
+
+namespace trun::worker {
+
+/// Two levels, chunk by chunk. Within a host, each lane's rank combines its slice of the chunk
+/// through shared memory; the same lanes of all hosts then form a ring. One chunk's ring runs while
+/// the host works on the next chunk and hands out the last.
+void large_allreduce(Fabric& fabric, Flow& flow, const Request& request);
+
+}  // namespace trun::worker
