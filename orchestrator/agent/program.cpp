@@ -107,7 +107,8 @@ class Resolver {
     }
     if (words.empty()) return;
     const bool through_env = words[0].ends_with("/env") && words.size() == 2 &&
-                             words[1].find_first_of("-=/") == std::string_view::npos;
+                             !words[1].starts_with('-') &&
+                             words[1].find_first_of("=/") == std::string_view::npos;
     if (through_env ? !search({words[1]}) : !is_regular_file(within(folder_, words[0]))) {
       throw Error(exit_status::not_found,
                   formatted("{} needs the interpreter {}, which is missing", quote(name),

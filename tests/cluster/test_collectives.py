@@ -1,7 +1,7 @@
 import re
 
 from support.gpus import PYTHON, with_gpus
-from support.running import ROOT
+from support.running import BUILD, ROOT
 
 CONFORMANCE = (ROOT / "tests/python/conformance.py").read_text()
 
@@ -37,10 +37,19 @@ def test_nccl_across_hosts(lab):
     assert "4 ranks on the nccl back end" in run.out and "node2 device  1 Stand-in GPU" in run.out
 
 
+def test_nccl_is_found_among_pip_packages(lab):
+    lab[1].as_root("mount --bind /dev/null /etc/ld.so.cache")  # Hides this machine's own NCCL.
+    bench = ["bench", "allreduce", "-H", "node1", "-e", "8", "--json"]
+    bench += with_gpus(lab.shared, 2, ["libcuda.so.1"])
+    assert "node1: no NCCL" in lab.run(*bench, status=125).err
+    lab[1].write("site/nvidia/nccl/lib/libnccl.so.2", (BUILD / "tests/libnccl.so.2").read_bytes())
+    assert lab.run(*bench, "-x", "PYTHONPATH=/home/lab/site").json()["backend"] == "nccl"
+
+
 def test_strangers_are_dropped_and_a_kill_leaves_no_shared_memory(lab):
     lab.write("steps.py", STEPS)
     run = lab.start("-H", "node1:2,node2:2", "-x", f"GO={lab.shared}/go", "steps.py")
-    pids = run.pids(4)
+    run.pids(4)
     ports = re.findall(rf"{lab[2].address}:(\d+) ", lab[2].as_root("ss -ltn"))
     assert len(ports) == 2
     for port in ports:

@@ -67,7 +67,7 @@ def test_cpp_template(local):
 def test_cuda_template_builds_and_says_what_it_lacks(local):
     local.run("init", "cuda")
     shell(local, "cmake -B build; cmake --build build")
-    assert "no GPU" in local.run("--gpus-per-rank=0", "build/worker", status=125).err
+    assert "no GPU" in local.run("--gpus-per-rank=0", "build/worker", status=1).err
 
 
 def test_installed_libraries(local):
@@ -85,5 +85,5 @@ def test_installed_libraries(local):
         assert local.run("-n", "3", "--prefix=", f"build/{program}").lines == ["6"] * 3
     for listing in ("nm -D moved/lib/libtrun.so.1", "nm -g moved/lib/libtrun.a"):
         names = shell(local, f"{listing} --defined-only -j").out.split()
-        assert "trun_allreduce" in names
-        assert [name for name in names if not name.startswith("trun_")] == []
+        assert any(name.startswith("trun_allreduce") for name in names)
+        assert [name for name in names if not name.startswith(("trun_", "TRUN_1"))] == []

@@ -1,7 +1,6 @@
 """The NCCL back end's failures, against the stand-ins; and its bindings, against the real NCCL."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -51,18 +50,6 @@ def test_nccl_never_falls_back(local):
     run = local.run(*BENCH, *gpus, status=125)
     assert "localhost: cannot load TRUN_NCCL_LIBRARY" in run.err and "--backend cpu" in run.err
     assert local.run(*BENCH, *gpus, "--backend", "cpu", "--json").json()["backend"] == "cpu"
-
-
-def test_nccl_is_found_among_pip_packages(local):
-    gpus = with_gpus(local.tmp, 2, ["libcuda.so.1"])
-    if "libnccl.so.2" in local.spawn("/sbin/ldconfig", "-p").expect(0).out:
-        pytest.skip("the loader's path has an NCCL, which comes first")
-    assert "no NCCL" in local.run(*BENCH, *gpus, status=125).err
-    folder = local.folder / "site/nvidia/nccl/lib"
-    folder.mkdir(parents=True)
-    shutil.copy(BUILD / "tests/libnccl.so.2", folder)
-    run = local.run(*BENCH, *gpus, "--json", "-x", f"PYTHONPATH={local.folder}/site")
-    assert run.json()["backend"] == "nccl"
 
 
 def test_every_function_is_in_the_real_nccl(local):

@@ -1,16 +1,22 @@
 #include "worker/cpu/opening.hpp"
 
 #include <cstddef>
+#include <cstring>
 
 namespace trun::worker {
 namespace {
 
 constexpr std::size_t summary_head_bytes = offsetof(Summary, data);
 
+// GCC 12's std::ranges::copy would go byte by byte.
+void copy(ConstBytes from, std::byte* to) {
+  if (!from.empty()) std::memcpy(to, from.data(), from.size());
+}
+
 void copy(const Summary& from, Summary& to) {
   to.agreement = from.agreement;
   to.bytes = from.bytes;
-  std::copy_n(from.data.begin(), from.bytes, to.data.begin());
+  std::memcpy(to.data.data(), from.data.data(), from.bytes);
 }
 
 }  // namespace
@@ -28,13 +34,13 @@ const Summary& Opening::run(const Operation& operation, ConstBytes data,
   own_.bytes = data.size();
   if (fabric_.places() == 1) {
     own_.agreement.add(Agreement::Side{operation, fabric_.rank(), 1});
-    std::ranges::copy(data, own_.data.begin());
+    copy(data, own_.data.data());
     sum_up_hosts(arithmetic);
     return own_;
   }
 
   Post& post = fabric_.desk(fabric_.place()).posts[sequence_ % 2];
-  std::ranges::copy(data, post.data.begin());
+  copy(data, post.data.data());
   post.operation = operation;
   fabric_.publish(post.sequence, sequence_);
   Desk& first = fabric_.desk(0);
