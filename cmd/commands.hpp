@@ -7,6 +7,7 @@ namespace trun {
 
 int run_command(Arguments arguments);
 int status_command(Arguments arguments);
+int stacks_command(Arguments arguments);
 int bench_command(Arguments arguments);
 int init_command(Arguments arguments);
 int barrier_command(Arguments arguments);

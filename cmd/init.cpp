@@ -14,19 +14,17 @@
 namespace trun {
 namespace {
 
-struct Template {
-  const char* name;
-  bool is_compiled;
-  const char* commands;
-};
+// Each folder under templates/ is a template. This file in it holds the commands to try.
+constexpr std::string_view commands_file = "TRY";
 
-constexpr std::array templates{
-    Template{"cpp", true, "cmake -B build && cmake --build build\n  trun -n 4 build/worker"},
-    Template{"cuda", true,
-             "cmake -B build && cmake --build build\n  trun --hosts hosts.toml build/worker"},
-    Template{"python", false, "trun -n 4 worker.py"},
-    Template{"torch", false, "trun -n 2 train.py"},
-};
+std::vector<std::string> template_names() {
+  std::vector<std::string> names;
+  for (const CarriedFile& file : carried_files()) {
+    const auto parts = split(file.name, '/');
+    if (parts.size() == 3 && parts[2] == commands_file) names.emplace_back(parts[1]);
+  }
+  return names;
+}
 
 /// By path in the current folder.
 using Files = std::map<std::string, CarriedFile>;
@@ -44,7 +42,8 @@ bool exists(const std::string& path) {
 }  // namespace
 
 int init_command(Arguments arguments) {
-  Flags flags("trun init [cpp|cuda|python|torch]",
+  const std::vector<std::string> names = template_names();
+  Flags flags(formatted("trun init [{}]", join(names, "|")),
               "Writes a commented hosts.toml here, and a small working project if one is named.\n"
               "It replaces no file.");
   const std::vector<std::string> words = flags.parse(arguments, 1);
@@ -53,17 +52,14 @@ int init_command(Arguments arguments) {
     add_files(files, "templates/hosts.toml", "hosts.toml");
   std::string next = "trun bench allreduce --hosts hosts.toml";
   if (!words.empty()) {
-    std::vector<std::string> names;
-    names.reserve(templates.size());
-    for (const Template& each : templates) names.emplace_back(each.name);
-    const Template& chosen = templates.at(parse_choice(words.front(), names));
-    add_files(files, formatted("templates/{}/", chosen.name), "");
-    if (chosen.is_compiled) {
+    add_files(files, formatted("templates/{}/", names.at(parse_choice(words.front(), names))), "");
+    if (files.contains("CMakeLists.txt")) {
       add_files(files, "templates/trun.cmake", "libtrun/trun.cmake");
       add_files(files, "include/", "libtrun/include/");
       add_files(files, "runtime/lib/libtrun", "libtrun/libtrun");
     }
-    next = chosen.commands;
+    const CarriedFile commands = files.extract(std::string(commands_file)).mapped();
+    next = trim({commands.start, commands.end});
   }
 
   std::vector<std::string> written;

@@ -23,6 +23,7 @@ constexpr std::size_t job_id_bytes = 5;
 constexpr std::size_t token_bytes = 16;
 constexpr std::size_t job_name_bytes_max = 100;
 constexpr double gpus_per_rank_max = 1024;
+constexpr std::uint32_t restarts_max = 1'000'000;
 
 double parse_gpu_share(const std::string& text) {
   const auto share = parse_decimal(text);
@@ -54,6 +55,7 @@ JobFlags::JobFlags(Flags& flags) {
   add_setting(flags);
   add_connections(flags);
   add_limits(flags);
+  add_restarts(flags);
   add_output(flags);
 }
 
@@ -124,6 +126,8 @@ void JobFlags::add_limits(Flags& flags) {
   flags.section("Time limits (30, 500ms, 10m, 2h, 7d)");
   flags.option("--timeout", "T", "Limit on the whole job (none)",
                [&](const auto& value) { timing.timeout = parse_duration(value); });
+  flags.option("--stall-timeout", "T", "Limit on no output and no collective (none)",
+               [&](const auto& value) { timing.stall_timeout = parse_duration(value); });
   flags.option("--grace", "T", "SIGTERM to SIGKILL (Ctrl-C: 30s, a failure: 5s)",
                [&](const auto& value) {
                  timing.interrupt_grace = timing.failure_grace = parse_duration(value);
@@ -132,6 +136,19 @@ void JobFlags::add_limits(Flags& flags) {
                [&](const auto& value) { timing.barrier_warn = parse_duration(value); });
   flags.option("--barrier-timeout", "T", "Limit on a barrier (30m; 0 is none)",
                [&](const auto& value) { timing.barrier_timeout = parse_duration(value); });
+}
+
+void JobFlags::add_restarts(Flags& flags) {
+  Restarts& restarts = spec_.restarts;
+  flags.section("Restarts");
+  flags.option("--max-restarts", "N", "Start all ranks again after a failure (0)",
+               [&](const auto& value) { restarts.most = parse_count(value, 0, restarts_max); });
+  flags.option("--no-restart-on", "LIST", "Exit codes that are final: 2,40-49",
+               [&](const auto& value) {
+                 restarts.final_codes = parse_number_list(value, "exit codes", 256);
+               });
+  flags.option("--min-hosts", "N", "Go on without lost hosts, down to this many",
+               [&](const auto& value) { restarts.min_hosts = parse_count(value, 1, hosts_max); });
 }
 
 void JobFlags::add_output(Flags& flags) {
@@ -143,7 +160,7 @@ void JobFlags::add_output(Flags& flags) {
   });
   flags.option("--show-ranks", "LIST", "Show only these ranks: 0,4-7 (all are saved)",
                [&](const auto& value) {
-                 std::vector<bool> shown = parse_rank_list(value);
+                 std::vector<bool> shown = parse_number_list(value, "ranks", ranks_max);
                  spec_.ranks_named["--show-ranks"] = static_cast<Rank>(shown.size() - 1);
                  console.shown_ranks = std::move(shown);
                });
@@ -189,6 +206,10 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   spec.terminal = rank_terminal();
   spec.host_list = hosts_ ? load_hosts(*hosts_, home_folder()) : this_machine();
   spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
+  if (const std::size_t listed = spec.host_list.hosts.size(); spec.restarts.min_hosts > listed) {
+    throw UsageError(formatted("--min-hosts is {}, but the job has only {} to choose from",
+                               *spec.restarts.min_hosts, count_of(listed, "host")));
+  }
   if (!hosts_ && !spec.request.ranks && !spec.request.ranks_per_host) {
     if (at_home == AtHome::one_rank) spec.request.ranks = 1;
     if (at_home == AtHome::all_gpus) spec.request.ranks_without_gpus = 2;

@@ -28,6 +28,7 @@ class JobFlags {
   void add_setting(Flags& flags);
   void add_connections(Flags& flags);
   void add_limits(Flags& flags);
+  void add_restarts(Flags& flags);
   void add_output(Flags& flags);
   void add_variable(const std::string& text);
   [[nodiscard]] std::optional<TerminalSize> rank_terminal() const;

@@ -19,9 +19,13 @@ struct Subcommand {
 };
 
 constexpr std::array subcommands{
-    Subcommand{"run", run_command},         Subcommand{"status", status_command},
-    Subcommand{"bench", bench_command},     Subcommand{"init", init_command},
-    Subcommand{"barrier", barrier_command}, Subcommand{"broadcast", broadcast_command},
+    Subcommand{"run", run_command},
+    Subcommand{"status", status_command},
+    Subcommand{"stacks", stacks_command},
+    Subcommand{"bench", bench_command},
+    Subcommand{"init", init_command},
+    Subcommand{"barrier", barrier_command},
+    Subcommand{"broadcast", broadcast_command},
 };
 
 /// Otherwise the first file opened would take the place of a closed standard stream.

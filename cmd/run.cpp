@@ -11,6 +11,7 @@ constexpr const char* usage = "trun [run] [OPTIONS] [--] PROGRAM [ARG...]";
 
 constexpr const char* other_commands = R"(Other commands, each with its own --help:
   trun status [JOB] [--json]   Recent jobs, or one job's ranks
+  trun stacks [JOB]            Where each rank of a running job is
   trun bench allreduce         Measure a collective, here or across hosts
   trun init [TEMPLATE]         Write a hosts.toml, and a small project
   trun barrier [NAME]          In a rank: wait for all the others

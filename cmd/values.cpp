@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "orchestrator/hosts/host.hpp"
+#include "transport/error.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -40,15 +40,16 @@ std::size_t parse_choice(const std::string& text, const std::vector<std::string>
   return static_cast<std::size_t>(found - choices.begin());
 }
 
-std::vector<bool> parse_rank_list(const std::string& text) {
+std::vector<bool> parse_number_list(const std::string& text, std::string_view what,
+                                    std::uint32_t end) {
   std::vector<bool> chosen;
   for (const std::string_view item : split(text, ',')) {
     const auto ends = split(trim(item), '-');
     const auto first = parse_unsigned(ends.front());
     const auto last = parse_unsigned(ends.back());
-    if (ends.size() > 2 || !first || !last || *first > *last || *last >= ranks_max) {
-      throw UsageError(formatted("{} is not a list of ranks such as 0,4-7, each below {}",
-                                 quote(text), ranks_max));
+    if (ends.size() > 2 || !first || !last || *first > *last || *last >= end) {
+      throw UsageError(
+          formatted("{} is not a list of {} such as 0,4-7, each below {}", quote(text), what, end));
     }
     chosen.resize(std::max(chosen.size(), *last + 1));
     std::fill_n(chosen.begin() + static_cast<std::ptrdiff_t>(*first), *last - *first + 1, true);

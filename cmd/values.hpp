@@ -14,7 +14,8 @@ namespace trun {
 /// The place of `text` among `choices`.
 [[nodiscard]] std::size_t parse_choice(const std::string& text,
                                        const std::vector<std::string>& choices);
-/// `0,4-7` as a flag for each rank up to the highest.
-[[nodiscard]] std::vector<bool> parse_rank_list(const std::string& text);
+/// `0,4-7` as a flag for each number up to the highest, which is below `end`.
+[[nodiscard]] std::vector<bool> parse_number_list(const std::string& text, std::string_view what,
+                                                  std::uint32_t end);
 
 }  // namespace trun

@@ -22,10 +22,11 @@ case $level in
   build) ;;
   test | bench)
     packages+=(doctest-dev clang-format-19 clang-tidy-19 shellcheck git python3-venv openssh-server
-      openssh-client pkg-config iproute2 nftables hostname zsh tcsh fish) ;;
+      openssh-client pkg-config iproute2 nftables hostname zsh tcsh fish gdb tmux
+      librapidcheck-dev mpich libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client) ;;
   *) echo "usage: packaging/setup.sh [build|test|bench]" >&2; exit 2 ;;
 esac
-if [[ $level == bench ]]; then packages+=(mpich libmpich-dev openmpi-bin libopenmpi-dev); fi
+if [[ $level == bench ]]; then packages+=(parallel rsync); fi
 
 missing=()
 for package in "${packages[@]}"; do
@@ -52,10 +53,16 @@ if [[ ! -e $TRUN_TOOLS/torch/complete ]]; then
   echo "Installing PyTorch in $TRUN_TOOLS/torch"
   rm -rf "$TRUN_TOOLS/torch"
   if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$TRUN_TOOLS/torch" -c conda-forge python=3.11 pytorch-cpu numpy
+    micromamba create -q -y -p "$TRUN_TOOLS/torch" -c conda-forge python=3.11 pytorch-cpu numpy pip
   else
     /usr/bin/python3 -m venv "$TRUN_TOOLS/torch"
     "$TRUN_TOOLS/torch/bin/pip" install -q torch numpy
   fi
   touch "$TRUN_TOOLS/torch/complete"
+fi
+
+if ! cmp -s tests/frameworks.txt "$TRUN_TOOLS/torch/frameworks.txt"; then
+  echo "Installing the frameworks that run beside PyTorch"
+  "$TRUN_TOOLS/torch/bin/python" -m pip install -q --root-user-action=ignore -r tests/frameworks.txt
+  cp tests/frameworks.txt "$TRUN_TOOLS/torch/"
 fi

@@ -10,7 +10,7 @@ add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_sources})
 target_include_directories(unit_tests SYSTEM PRIVATE ${DOCTEST_FOLDER})
 target_compile_definitions(unit_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE orchestrator ssh_libraries)
+target_link_libraries(unit_tests PRIVATE orchestrator worker_core worker_without_gpu ssh_libraries)
 
 add_custom_target(test_programs DEPENDS unit_tests)
 if(TARGET gpu_loaded)

@@ -22,7 +22,8 @@ def inputs_by_object(build):
     inputs = {}
     for block in listing.strip().split("\n\n"):
         head, *paths = (line.strip() for line in block.splitlines())
-        inputs[head.split(":")[0]] = [Path(path) for path in paths if path.startswith(str(ROOT))]
+        files = (Path(os.path.normpath(build / path)) for path in paths)
+        inputs[head.split(":")[0]] = [file for file in files if file.is_relative_to(ROOT)]
     return inputs
 
 

@@ -39,7 +39,7 @@ struct Project {
   TRUN_FIELDS(folder, work_folder, files)
 };
 
-/// The first message: what the job is. Answered by Facts.
+/// The first message: what the job is. Answered by Facts. It comes again before each later plan.
 struct Survey {
   std::string job_id{};
   std::string token{};
@@ -54,8 +54,10 @@ struct Survey {
   std::string address{};  ///< From the host list, to be resolved on the host.
   bool find_gpus = false;
   bool answer_probes = false;
-  TRUN_FIELDS(job_id, token, host, host_timeout, orphan_grace, command, project, workdir,
-              search_paths, variables, address, find_gpus, answer_probes)
+  std::uint32_t round = 0;
+  bool is_restart = false;  ///< Then a copy that was edited since the start is no error.
+  TRUN_FIELDS(round, is_restart, job_id, token, host, host_timeout, orphan_grace, command, project,
+              workdir, search_paths, variables, address, find_gpus, answer_probes)
 };
 
 struct Gpu {
@@ -85,8 +87,9 @@ struct Facts {
   std::string network_stack{};   ///< Equal for hosts that share a loopback interface.
   std::uint16_t free_port = 0;
   bool needs_copy = false;
-  TRUN_FIELDS(problems, notes, cores, gpus, gpu_mask, addresses, listed_address, network_stack,
-              free_port, needs_copy)
+  std::uint32_t round = 0;  ///< The survey's.
+  TRUN_FIELDS(round, problems, notes, cores, gpus, gpu_mask, addresses, listed_address,
+              network_stack, free_port, needs_copy)
 };
 
 struct ProbeTarget {
@@ -150,7 +153,9 @@ struct Start {
   std::optional<Rank> stdin_rank{};
   std::optional<TerminalSize> terminal{};
   std::uint32_t output_credit = 0;  ///< Bytes, for each stream.
-  TRUN_FIELDS(first_rank, variables, defaults, rank_variables, stdin_rank, terminal, output_credit)
+  std::uint32_t attempt = 0;
+  TRUN_FIELDS(attempt, first_rank, variables, defaults, rank_variables, stdin_rank, terminal,
+              output_credit)
 };
 
 /// With a problem, the rank after the last pid could not be started, and no later one was tried.
@@ -163,13 +168,52 @@ struct Started {
 struct RankExited {
   Rank rank = 0;
   std::int32_t wait_status = 0;
-  TRUN_FIELDS(rank, wait_status)
+  std::int32_t signal_sent = 0;  ///< The last that trun sent to end it: 0, SIGTERM or SIGKILL.
+  std::string last_words{};      ///< After a failure: the end of its stderr, or its error file.
+  std::uint64_t peak_bytes = 0;
+  bool out_of_memory = false;  ///< The OOM killer has just struck there.
+  TRUN_FIELDS(rank, wait_status, signal_sent, last_words, peak_bytes, out_of_memory)
 };
 
-/// Ends the job on the host; a second one can shorten the grace. Answered by Finished.
+/// Ends the attempt on the host; a second one can shorten the grace. Answered by Finished.
 struct Stop {
   Duration grace{};
   TRUN_FIELDS(grace)
+};
+
+/// No attempt follows: the agent exits once it has no ranks.
+struct Dismiss {
+  TRUN_FIELDS()
+};
+
+/// For each rank's own process.
+struct SendSignal {
+  std::int32_t signal = 0;
+  TRUN_FIELDS(signal)
+};
+
+/// Stops or continues the ranks and the lease. The agent returns it once they are stopped.
+struct Pause {
+  bool paused = false;
+  TRUN_FIELDS(paused)
+};
+
+/// Answered by Stacks, unless the attempt ends first.
+struct AskStacks {
+  TRUN_FIELDS()
+};
+
+struct RankStack {
+  Rank rank = 0;
+  std::string source{};  ///< "py-spy", "gdb" or "/proc".
+  std::string
+      frames{};  ///< A line each, the innermost first, with nothing particular to a process.
+  TRUN_FIELDS(rank, source, frames)
+};
+
+struct Stacks {
+  std::vector<RankStack> ranks{};
+  TRUN_FIELDS(ranks)
 };
 
 /// The agent has begun to stop its ranks without being asked.
@@ -178,7 +222,7 @@ struct Leaving {
   TRUN_FIELDS(reason)
 };
 
-/// The last message of an agent: its processes are gone and all their output is sent.
+/// The last message of an attempt: its processes are gone and all their output is sent.
 struct Finished {
   static constexpr Lane lane = Lane::bulk;
   std::vector<std::int32_t> survivors{};  ///< Those that even SIGKILL did not end.
@@ -215,7 +259,8 @@ struct OutputCredit {
 struct Input {
   static constexpr Lane lane = Lane::bulk;
   std::string bytes{};
-  TRUN_FIELDS(bytes)
+  std::uint32_t attempt = 0;
+  TRUN_FIELDS(bytes, attempt)
 };
 
 struct InputCredit {
@@ -278,11 +323,12 @@ struct RankAlarm {
   TRUN_FIELDS(rank, group, alarm)
 };
 
-using ToAgent = std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit,
-                             Input, ReleasePayloads, Release, RankAlarm>;
+using ToAgent =
+    std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit, Input,
+                 ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause, AskStacks>;
 using FromAgent =
     std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
-                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport>;
+                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks>;
 
 struct Encoded {
   Lane lane;

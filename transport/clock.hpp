@@ -1,12 +1,30 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <string_view>
 
 namespace trun {
 
-using Clock = std::chrono::steady_clock;
+/// The steady clock, less the time that this process has spent suspended by Ctrl-Z.
+class Clock {
+ public:
+  using duration = std::chrono::nanoseconds;
+  using rep = duration::rep;
+  using period = duration::period;
+  using time_point = std::chrono::time_point<Clock>;
+  static constexpr bool is_steady = true;
+
+  [[nodiscard]] static time_point now() {
+    return time_point(std::chrono::steady_clock::now().time_since_epoch() - left_out_.load());
+  }
+  static void turn_back_to(time_point then) { left_out_ = left_out_.load() + (now() - then); }
+
+ private:
+  static inline std::atomic<duration> left_out_{};
+};
+
 using Instant = Clock::time_point;
 using Duration = std::chrono::milliseconds;
 using std::chrono_literals::operator""ms;  // NOLINT(misc-unused-using-decls)

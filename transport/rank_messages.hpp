@@ -79,6 +79,7 @@ struct Report {
     failed,    ///< The rank has raised `verdict`, and the Worker goes on.
     closed,    ///< After `position.entered` whole collectives; with `verdict` if that broke it.
     vanished,  ///< From the agent: the connection ended without `closed`.
+    progress,  ///< It has finished a call on buffers; sent a few times a second at most.
   };
   Kind kind = Kind::waiting;
   Position position{};
@@ -99,7 +100,50 @@ struct Alarm {
   TRUN_FIELDS(serial, verdict)
 };
 
-using FromRank = std::variant<RankHello, Call, Report>;
-using ToRank = std::variant<Verdict, Payloads, Alarm>;
+// ---- A pool. Its driver says hello as rank 0; its workers need not call at all. ----
+
+/// From the driver. An order for an earlier generation than the worker's present one is ignored.
+struct PoolOrder {
+  enum class Kind : std::uint8_t {
+    watch,    ///< Send PoolNews of every worker now, and of each change from here on.
+    ready,    ///< The worker has started well. One that keeps ending before that is given up.
+    replace,  ///< Kill it. A worker that ends, for whatever reason, is started again.
+  };
+  Kind kind = Kind::watch;
+  std::uint32_t worker = 0;
+  std::uint32_t generation = 0;
+  TRUN_FIELDS(kind, worker, generation)
+};
+
+/// From the driver, a few times a second at most, for the progress bar and `trun status`.
+struct PoolCounts {
+  std::uint64_t succeeded = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t running = 0;
+  std::optional<std::uint64_t> total{};  ///< Of all calls so far; absent while an input is lazy.
+  TRUN_FIELDS(succeeded, failed, running, total)
+};
+
+struct PoolWorker {
+  enum class State : std::uint8_t {
+    started,
+    ended,  ///< The next generation follows.
+    gone,   ///< For good: it cannot start, or its host is lost.
+  };
+  std::uint32_t worker = 0;
+  std::uint32_t generation = 0;
+  State state = State::started;
+  std::string host{};
+  std::string reason{};  ///< Unless started: how it ended, with the end of its stderr.
+  TRUN_FIELDS(worker, generation, state, host, reason)
+};
+
+struct PoolNews {
+  std::vector<PoolWorker> workers{};
+  TRUN_FIELDS(workers)
+};
+
+using FromRank = std::variant<RankHello, Call, Report, PoolOrder, PoolCounts>;
+using ToRank = std::variant<Verdict, Payloads, Alarm, PoolNews>;
 
 }  // namespace trun

@@ -3,7 +3,7 @@ find_path(CUDA_HEADERS cuda.h HINTS ${cuda_hints} PATH_SUFFIXES include)
 find_path(NCCL_HEADERS nccl.h HINTS ENV NCCL_HOME ${cuda_hints} PATH_SUFFIXES include)
 option(TRUN_NCCL "Build the NCCL back end if the headers are there" ON)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp)
+file(GLOB worker_sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp loader/*.cpp pool/*.cpp)
 add_library(worker_core OBJECT ${worker_sources})
 # Without traps, the compiler may turn the kernels' choices into vector code.
 set_source_files_properties(cpu/arithmetic.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -1,6 +1,7 @@
 #include "orchestrator/agent/descendants.hpp"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,9 +30,9 @@ std::vector<Descendant> descendants() {
     const auto number = [&](std::size_t at) {
       return static_cast<pid_t>(parse_unsigned(fields[at]).value_or(0));
     };
-    by_parent.emplace(number(1), Descendant{static_cast<pid_t>(*pid), number(2)});
+    by_parent.emplace(number(1), Descendant{static_cast<pid_t>(*pid), number(2), number(1)});
   }
-  std::vector<Descendant> found{{::getpid(), 0}};
+  std::vector<Descendant> found{{::getpid(), 0, 0}};
   for (std::size_t next = 0; next < found.size(); ++next) {
     while (const auto child = by_parent.extract(found[next].pid)) found.push_back(child.mapped());
   }
@@ -42,9 +43,10 @@ std::vector<Descendant> descendants() {
 bool reap_children(const OnReaped& on_reaped) {
   while (true) {
     int status = 0;
-    const pid_t child = ::waitpid(-1, &status, WNOHANG);
+    rusage usage{};
+    const pid_t child = ::wait4(-1, &status, WNOHANG, &usage);
     if (child <= 0) return child == 0;
-    on_reaped(child, status);
+    on_reaped(child, status, static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -10,6 +11,7 @@ namespace trun {
 struct Descendant {
   pid_t pid;
   pid_t group;
+  pid_t parent;
 };
 
 /// Makes this process the parent of every descendant that loses its own, so that none can slip
@@ -19,7 +21,7 @@ void adopt_orphans();
 /// All processes below this one, from /proc.
 [[nodiscard]] std::vector<Descendant> descendants();
 
-using OnReaped = std::function<void(pid_t child, int wait_status)>;
+using OnReaped = std::function<void(pid_t child, int wait_status, std::uint64_t peak_bytes)>;
 
 /// Reaps the children that have exited, and tells whether any are left.
 bool reap_children(const OnReaped& on_reaped);

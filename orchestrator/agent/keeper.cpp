@@ -48,7 +48,7 @@ void close_all_but(std::set<int> kept) {
 class Keeper {
  public:
   Keeper(const KeeperTask& task, int socket, pid_t agent)
-      : task_(task), socket_(socket), agent_(agent), last_order_(Clock::now()) {
+      : task_(task), socket_(socket), agent_(agent), lease_end_(Clock::now() + task.lease) {
     sigset_t child_exits{};
     sigaddset(&child_exits, SIGCHLD);  // Blocked already, by the agent.
     child_exits_ = Descriptor(::signalfd(-1, &child_exits, SFD_NONBLOCK | SFD_CLOEXEC));
@@ -60,15 +60,18 @@ class Keeper {
     wait_until([this] { return stopping_; }, Instant::max());
     if (running_.empty()) {
       wait_until([this] { return !has_children_; }, Clock::now() + time_to_settle);
-    } else {
-      signal_some([this](const Descendant& process) { return groups_.contains(process.group); });
+    } else if (Clock::now() < kill_at_) {
+      signal_sent_ = SIGTERM;
+      signal_groups(SIGTERM,
+                    [this](const Descendant& process) { return groups_.contains(process.group); });
       // A wrapper script may die at once while the program under it still saves its work.
       wait_until([this] { return running_.empty() && !any_group_left(); }, Instant::max());
     }
     if (has_children_ && Clock::now() < kill_at_) {
-      signal_some([](const Descendant&) { return true; });
+      signal_groups(SIGTERM, [](const Descendant&) { return true; });
       wait_until([this] { return !has_children_; }, Clock::now() + stray_grace);
     }
+    signal_sent_ = SIGKILL;
     for (const pid_t pid : kill_descendants(on_reaped_))
       report({KeeperReport::Kind::survived, 0, pid});
     remove_tree(task_.scratch_folder);
@@ -88,19 +91,18 @@ class Keeper {
       report({KeeperReport::Kind::started, rank, child.pid});
     }
     for (const int descriptor : task_.descriptors) ::close(descriptor);
-    last_order_ = Clock::now();
   }
 
-  /// Sends SIGTERM to their whole groups, so that a fork cannot dodge it.
-  void signal_some(const std::function<bool(const Descendant&)>& chosen) const {
+  /// To their whole groups, so that a fork cannot dodge it.
+  static void signal_groups(int signal, const std::function<bool(const Descendant&)>& chosen) {
     std::set<pid_t> groups;
     for (const Descendant& process : descendants()) {
       if (chosen(process)) groups.insert(process.group);
     }
     for (const pid_t group : groups) {
       if (group <= 1 || group == ::getpgrp()) continue;
-      ::kill(-group, SIGTERM);
-      ::kill(-group, SIGCONT);
+      ::kill(-group, signal);
+      if (signal == SIGTERM) ::kill(-group, SIGCONT);
     }
   }
 
@@ -118,12 +120,12 @@ class Keeper {
       }
       has_children_ = reap_children(on_reaped_);
       exchange_with_agent();
-      if (condition() || Clock::now() >= std::min(deadline, kill_at_)) return;
+      if (!paused_at_ && (condition() || Clock::now() >= std::min(deadline, kill_at_))) return;
       const short sending = outbox_.empty() ? 0 : POLLOUT;
       std::array<pollfd, 2> watched{
           {{socket_, static_cast<short>(POLLIN | sending), 0}, {child_exits_.get(), POLLIN, 0}}};
       ::poll(watched.data(), watched.size(),
-             static_cast<int>((stopping_ ? look_interval : 1s).count()));
+             static_cast<int>((stopping_ && !paused_at_ ? look_interval : 250ms).count()));
     }
   }
 
@@ -134,21 +136,44 @@ class Keeper {
     }
     KeeperOrder order{};
     ssize_t count = 0;
-    while ((count = ::read(socket_, &order, sizeof order)) > 0) {
-      last_order_ = Clock::now();
-      if (order.kind == KeeperOrder::Kind::stop) stop_within(order.grace);
-    }
+    while ((count = ::read(socket_, &order, sizeof order)) > 0) obey(order);
     if (count == 0 || errno != EAGAIN) {
       stop_within(0ms);
-    } else if (Clock::now() - last_order_ > task_.agent_silence_max) {
-      if (::getppid() == agent_) ::kill(agent_, SIGKILL);
+    } else if (!paused_at_ && Clock::now() > lease_end_ && Clock::now() < kill_at_) {
+      if (!stopping_ && ::getppid() == agent_) ::kill(agent_, SIGKILL);
       stop_within(0ms);
     }
   }
 
+  void obey(const KeeperOrder& order) {
+    switch (order.kind) {
+      case KeeperOrder::Kind::lease:
+        lease_end_ = Clock::now() + order.time;
+        break;
+      case KeeperOrder::Kind::stop:
+        stop_within(order.time);
+        break;
+      case KeeperOrder::Kind::signal:
+        for (const auto& [pid, rank] : running_) ::kill(pid, order.signal);
+        break;
+      case KeeperOrder::Kind::pause:
+        paused_at_ = paused_at_.value_or(Clock::now());
+        signal_groups(SIGSTOP, [](const Descendant&) { return true; });
+        report({KeeperReport::Kind::paused});
+        break;
+      case KeeperOrder::Kind::resume:
+        if (paused_at_ && stopping_) kill_at_ += Clock::now() - *paused_at_;
+        paused_at_.reset();
+        signal_groups(SIGCONT, [](const Descendant&) { return true; });
+        break;
+    }
+  }
+
+  /// A grace does not run while the ranks are paused, but an order without one ends the pause.
   void stop_within(Duration grace) {
     stopping_ = true;
-    kill_at_ = std::min(kill_at_, Clock::now() + grace);
+    kill_at_ = std::min(kill_at_, paused_at_.value_or(Clock::now()) + grace);
+    if (grace == 0ms) paused_at_.reset();
   }
 
   void report(const KeeperReport& news) {
@@ -164,11 +189,13 @@ class Keeper {
   bool has_children_ = true;
   bool stopping_ = false;
   Instant kill_at_ = Instant::max();
-  Instant last_order_;
+  Instant lease_end_;
+  std::optional<Instant> paused_at_;
+  int signal_sent_ = 0;
   std::string outbox_;
-  OnReaped on_reaped_ = [this](pid_t child, int wait_status) {
+  OnReaped on_reaped_ = [this](pid_t child, int wait_status, std::uint64_t peak_bytes) {
     if (const auto rank = running_.extract(child)) {
-      report({KeeperReport::Kind::exited, rank.mapped(), wait_status});
+      report({KeeperReport::Kind::exited, rank.mapped(), wait_status, signal_sent_, peak_bytes});
     }
   };
 };

@@ -1,10 +1,12 @@
 // The keeper is the parent of a host's ranks. It and the agent watch each other, and whichever
 // outlives the other ends the job's processes. It runs no event loop and reads no network, so that
 // as little as possible can go wrong in it.
+
 #pragma once
 
 #include <functional>
 
+#include "orchestrator/launcher/control_port.hpp"
 #include "transport/clock.hpp"
 #include "transport/descriptor.hpp"
 #include "transport/process.hpp"
@@ -12,16 +14,19 @@
 namespace trun {
 
 struct KeeperOrder {
-  enum class Kind : std::uint8_t { agent_is_alive, stop };
+  enum class Kind : std::uint8_t { lease, stop, signal, pause, resume };
   Kind kind;
-  Duration grace{};
+  Duration time{};  ///< Until SIGKILL, for `lease` and `stop`.
+  int signal = 0;
 };
 
 struct KeeperReport {
-  enum class Kind : std::uint8_t { started, not_started, exited, survived };
+  enum class Kind : std::uint8_t { started, not_started, exited, survived, paused };
   Kind kind;
-  std::uint32_t local_rank;
-  std::int32_t value;  ///< By kind: the pid, the errno, the wait status, the pid.
+  std::uint32_t local_rank = 0;
+  std::int32_t value = 0;  ///< By kind: the pid, the errno, the wait status, the pid.
+  std::int32_t signal_sent = 0;
+  std::uint64_t peak_bytes = 0;
 };
 
 struct KeeperTask {
@@ -29,7 +34,8 @@ struct KeeperTask {
   std::function<Command(std::uint32_t local_rank)> command_of;
   std::vector<int> descriptors;  ///< Those that the commands use.
   std::string scratch_folder;    ///< Removed at the end.
-  Duration agent_silence_max;    ///< After this, the agent counts as dead.
+  Duration
+      lease;  ///< Unless it is renewed, the agent then counts as dead, and the ranks are killed.
 };
 
 /// Forks the keeper, which starts the ranks in order and exits 0 once no descendant is left.

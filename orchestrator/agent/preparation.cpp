@@ -28,6 +28,21 @@ Preparation::Preparation(EventLoop& loop, Survey survey, SendToLauncher send)
   find_gpus(loop);
 }
 
+void Preparation::renew(std::uint32_t round) {
+  survey_.round = round;
+  probes_.close();
+  if (auto problem = attempt([&] { find_addresses(); })) facts_.problems.push_back(*problem);
+  facts_.needs_copy = facts_.needs_copy && !work_folder_;
+  if (gpus_found_) send_facts();
+}
+
+void Preparation::send_facts() {
+  gpus_found_ = true;
+  facts_.round = survey_.round;
+  send_(facts_);
+  facts_.notes.clear();
+}
+
 std::optional<Problem> Preparation::attempt(const Callback& step) {
   try {
     step();
@@ -77,7 +92,7 @@ void Preparation::find_gpus(EventLoop& loop) {
   const auto program =
       find_in_path(query.front(), environment_.at("PATH") + ":" + environment_value("PATH"));
   if (!survey_.find_gpus || !program) {
-    send_(facts_);
+    send_facts();
     return;
   }
   gpu_query_.emplace(
@@ -95,7 +110,7 @@ void Preparation::find_gpus(EventLoop& loop) {
                                            count_of(facts_.gpus.size(), "GPU"),
                                            said.empty() ? result.failure : said));
         }
-        send_(facts_);
+        send_facts();
       });
 }
 

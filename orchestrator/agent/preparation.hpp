@@ -14,6 +14,10 @@ class Preparation {
   /// Sends Facts, now or once nvidia-smi has answered.
   Preparation(EventLoop& loop, Survey survey, SendToLauncher send);
 
+  /// For a later plan: sends Facts again, with a new port. Program and GPUs stay as they were
+  /// found.
+  void renew(std::uint32_t round);
+
   [[nodiscard]] const Survey& survey() const { return survey_; }
   [[nodiscard]] const Environment& environment() const { return environment_; }
   /// Throws ProtocolError unless the host was found fit.
@@ -27,6 +31,7 @@ class Preparation {
   void find_program();
   void find_addresses();
   void find_gpus(EventLoop& loop);
+  void send_facts();
   void while_staging(const Callback& step);
   /// Runs `step`, and returns its Error as a problem of this host.
   static std::optional<Problem> attempt(const Callback& step);
@@ -40,6 +45,7 @@ class Preparation {
   ClaimedPort port_;
   Probes probes_;
   std::optional<Capture> gpu_query_;
+  bool gpus_found_ = false;
   std::unique_ptr<WorkFolder> work_folder_;
   bool copied_ = false;
 };

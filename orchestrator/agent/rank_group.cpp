@@ -6,40 +6,41 @@
 
 #include "orchestrator/agent/descendants.hpp"
 #include "orchestrator/agent/program.hpp"
+#include "transport/digest.hpp"
 #include "transport/text.hpp"
 #include "transport/wait_status.hpp"
 
 namespace trun {
 
-RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start start,
+RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start start, Duration lease,
                      SendToLauncher send, std::function<void(const Finished&)> on_gone)
-    : start_(std::move(start)),
-      program_(preparation.command().program),
+    : loop_(loop),
+      preparation_(preparation),
+      start_(std::move(start)),
+      token_(
+          digest_of(formatted("{} {}", preparation.survey().token, start_.attempt)).substr(0, 32)),
       send_(std::move(send)),
       on_gone_(std::move(on_gone)),
       scratch_(preparation.survey().job_id),
       output_(loop, start_.output_credit, send_),
-      rendezvous_(loop, preparation.survey().token, start_.first_rank,
-                  static_cast<std::uint32_t>(start_.rank_variables.size()), send_) {
-  const Environment shared = shared_environment(preparation);
+      rendezvous_(loop, token_, start_, send_) {
+  const Environment shared = shared_environment();
   std::vector<std::array<Descriptor, 3>> streams(start_.rank_variables.size());
-  KeeperTask task{
-      .rank_count = static_cast<std::uint32_t>(streams.size()),
-      .command_of =
-          [&](std::uint32_t local_rank) {
-            Environment environment = start_.rank_variables[local_rank];
-            environment["TORCHELASTIC_ERROR_FILE"] =
-                formatted("{}/error-{}.json", scratch_.folder(), local_rank);
-            environment.insert(shared.begin(), shared.end());
-            Command command = preparation.command();
-            command.environment = flatten(environment);
-            const auto& [in, out, err] = streams[local_rank];
-            command.standard_streams = {in.get(), out.get(), err.get()};
-            return command;
-          },
-      .descriptors = {},
-      .scratch_folder = scratch_.folder(),
-      .agent_silence_max = preparation.survey().host_timeout + preparation.survey().orphan_grace};
+  KeeperTask task{.rank_count = static_cast<std::uint32_t>(streams.size()),
+                  .command_of =
+                      [&](std::uint32_t local_rank) {
+                        Environment environment = start_.rank_variables[local_rank];
+                        environment["TORCHELASTIC_ERROR_FILE"] = error_file(local_rank);
+                        environment.insert(shared.begin(), shared.end());
+                        Command command = preparation.command();
+                        command.environment = flatten(environment);
+                        const auto& [in, out, err] = streams[local_rank];
+                        command.standard_streams = {in.get(), out.get(), err.get()};
+                        return command;
+                      },
+                  .descriptors = {},
+                  .scratch_folder = scratch_.folder(),
+                  .lease = lease};
 
   Rank rank = start_.first_rank;
   for (auto& [in, out, err] : streams) {
@@ -60,24 +61,38 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
   keeper_watcher_.emplace(loop, keeper_socket_.get()).when_readable([this] { read_reports(); });
 }
 
-Environment RankGroup::shared_environment(const Preparation& preparation) const {
+std::string RankGroup::error_file(std::uint32_t local_rank) const {
+  return formatted("{}/error-{}.json", scratch_.folder(), local_rank);
+}
+
+Environment RankGroup::shared_environment() const {
   Environment environment = start_.variables;  // What is inserted first wins.
   environment["TRUN_RENDEZVOUS"] = rendezvous_.address();
-  environment["TRUN_TOKEN"] = preparation.survey().token;
-  environment["PWD"] = preparation.command().folder;
-  environment.insert(preparation.environment().begin(), preparation.environment().end());
+  environment["TRUN_TOKEN"] = token_;
+  environment["PWD"] = preparation_.command().folder;
+  environment.insert(preparation_.environment().begin(), preparation_.environment().end());
   environment.insert(start_.defaults.begin(), start_.defaults.end());
   scratch_.add_search_paths(environment);
   return environment;
 }
 
 void RankGroup::order(const KeeperOrder& order) {
+  if (order.kind == KeeperOrder::Kind::lease) oom_.sample();
   // Only a keeper that is dead or stopped lets its socket fill, and then orders are no use.
   [[maybe_unused]] const ssize_t count = ::write(keeper_socket_.get(), &order, sizeof order);
 }
 
-void RankGroup::feed(const Input& input) {
-  if (input_) input_->write(input);
+void RankGroup::drop_output() {
+  for (const Stream stream : {Stream::out, Stream::err}) output_.add_credit(stream, INT64_MAX / 8);
+}
+
+void RankGroup::receive(const Input& input) {
+  if (input_ && input.attempt == start_.attempt) input_->write(input);
+}
+
+void RankGroup::receive(AskStacks /*ask*/) {
+  const std::string path = preparation_.environment().at("PATH") + ":" + environment_value("PATH");
+  stack_reader_ = std::make_unique<StackReader>(loop_, running_, path, send_);
 }
 
 void RankGroup::read_reports() {
@@ -100,14 +115,18 @@ void RankGroup::handle(const KeeperReport& report) {
   switch (report.kind) {
     case KeeperReport::Kind::started:
       started_.pids.push_back(report.value);
+      running_[start_.first_rank + report.local_rank] = report.value;
       if (started_.pids.size() == start_.rank_variables.size()) send_(started_);
       break;
     case KeeperReport::Kind::not_started:
-      started_.problem = exec_problem(program_, report.value);
+      started_.problem = exec_problem(preparation_.command().program, report.value);
       send_(started_);
       break;
     case KeeperReport::Kind::exited:
-      send_(RankExited{start_.first_rank + report.local_rank, report.value});
+      report_exit(report);
+      break;
+    case KeeperReport::Kind::paused:
+      send_(Pause{true});
       break;
     case KeeperReport::Kind::survived:
       finished_.survivors.push_back(report.value);
@@ -115,14 +134,30 @@ void RankGroup::handle(const KeeperReport& report) {
   }
 }
 
+void RankGroup::report_exit(const KeeperReport& report) {
+  RankExited exited{.rank = start_.first_rank + report.local_rank,
+                    .wait_status = report.value,
+                    .signal_sent = report.signal_sent,
+                    .peak_bytes = report.peak_bytes};
+  running_.erase(exited.rank);
+  if (exited.wait_status != 0) {
+    exited.last_words =
+        read_error_file(error_file(report.local_rank)).value_or(output_.last_words(exited.rank));
+    exited.out_of_memory = report.signal_sent == 0 && oom_.has_struck();
+  }
+  send_(std::move(exited));
+}
+
 void RankGroup::on_keeper_exit(int wait_status) {
   keeper_watcher_.reset();
   read_reports();
   if (wait_status != 0) {
     send_(Leaving{"the keeper of its ranks " + describe_exit(wait_status)});
-    finished_.survivors = kill_descendants([](pid_t, int) {});
+    finished_.survivors = kill_descendants([](pid_t, int, std::uint64_t) {});
   }
   output_.drain();
+  stack_reader_.reset();
+  rendezvous_.close();
   on_gone_(finished_);
 }
 

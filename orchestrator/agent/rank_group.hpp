@@ -1,35 +1,49 @@
 #pragma once
 
 #include "orchestrator/agent/keeper.hpp"
+#include "orchestrator/agent/post_mortem.hpp"
 #include "orchestrator/agent/preparation.hpp"
 #include "orchestrator/agent/rendezvous_port.hpp"
 #include "orchestrator/agent/scratch.hpp"
+#include "orchestrator/agent/stack_reader.hpp"
 
 namespace trun {
 
-/// A host's ranks as the agent sees them: their keeper, their streams and their rendezvous port.
+/// A host's ranks in one attempt, as the agent sees them: their keeper, their streams and their
+/// rendezvous port.
 class RankGroup {
  public:
   /// Starts the ranks and sends Started. `on_gone` runs once all their processes have ended and
   /// their output is sent. Throws Error if nothing could be started.
-  RankGroup(EventLoop& loop, const Preparation& preparation, Start start, SendToLauncher send,
-            std::function<void(const Finished&)> on_gone);
+  RankGroup(EventLoop& loop, const Preparation& preparation, Start start, Duration lease,
+            SendToLauncher send, std::function<void(const Finished&)> on_gone);
   RankGroup(const RankGroup&) = delete;
   RankGroup& operator=(const RankGroup&) = delete;
 
   void order(const KeeperOrder& order);
-  void feed(const Input& input);
-  [[nodiscard]] OutputReader& output() { return output_; }
-  [[nodiscard]] RendezvousPort& rendezvous() { return rendezvous_; }
+  void drop_output();
+
+  void receive(const Stop& stop) { order({KeeperOrder::Kind::stop, stop.grace}); }
+  void receive(const SendSignal& send) { order({KeeperOrder::Kind::signal, {}, send.signal}); }
+  void receive(const OutputCredit& credit) { output_.add_credit(credit.stream, credit.bytes); }
+  void receive(const Input& input);
+  void receive(ReleasePayloads payloads) { rendezvous_.hold(std::move(payloads)); }
+  void receive(const Release& release) { rendezvous_.release(release); }
+  void receive(const RankAlarm& alarm) { rendezvous_.sound(alarm); }
+  void receive(AskStacks ask);
 
  private:
-  [[nodiscard]] Environment shared_environment(const Preparation& preparation) const;
+  [[nodiscard]] Environment shared_environment() const;
+  [[nodiscard]] std::string error_file(std::uint32_t local_rank) const;
+  void report_exit(const KeeperReport& report);
   void read_reports();
   void handle(const KeeperReport& report);
   void on_keeper_exit(int wait_status);
 
+  EventLoop& loop_;
+  const Preparation& preparation_;
   Start start_;
-  std::string program_;
+  std::string token_;  ///< Of this attempt alone.
   SendToLauncher send_;
   std::function<void(const Finished&)> on_gone_;
   Scratch scratch_;
@@ -40,6 +54,9 @@ class RankGroup {
   std::optional<Watcher> keeper_watcher_;
   std::string reports_;
   Started started_;
+  std::map<Rank, pid_t> running_;
+  OomWatch oom_;
+  std::unique_ptr<StackReader> stack_reader_;
   Finished finished_;
 };
 

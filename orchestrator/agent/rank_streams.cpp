@@ -15,6 +15,7 @@ constexpr std::size_t read_bytes_max = std::size_t{64} * 1024;
 constexpr std::uint32_t input_credit = 256 * 1024;
 // More than any pipe holds. A process that SIGKILL could not end might write on for ever.
 constexpr int drain_reads_max = 256;
+constexpr std::size_t tail_bytes_max = std::size_t{16} * 1024;
 
 std::optional<Pipe> open_terminal(const TerminalSize& size) {
   Pipe ends{.reader = open_file("/dev/ptmx", O_RDWR), .writer = {}};
@@ -48,6 +49,7 @@ Descriptor OutputReader::open(Rank rank, Stream stream,
   source.watcher.emplace(loop_, source.descriptor.get()).when_readable([this, &source] {
     serve(source);
   });
+  if (stream == Stream::err) errors_[rank] = &source;
   return std::move(ends.writer);
 }
 
@@ -59,6 +61,13 @@ void OutputReader::add_credit(Stream stream, std::int64_t bytes) {
     account.starved.pop_front();
     if (source.descriptor) serve(source);
   }
+}
+
+std::string OutputReader::last_words(Rank rank) {
+  Source& source = *errors_.at(rank);
+  for (int reads = 0; source.descriptor && reads < 2 && forward_once(source); ++reads) {
+  }
+  return std::exchange(source.tail, {});
 }
 
 void OutputReader::drain() {
@@ -89,6 +98,11 @@ bool OutputReader::forward_once(Source& source) {
   }
   Output output{source.rank, source.stream, {buffer.data(), static_cast<std::size_t>(count)}};
   source.in_mid_line = output.bytes.back() != '\n';
+  if (source.stream == Stream::err) {
+    source.tail += std::string_view(output.bytes)
+                       .substr(output.bytes.size() - std::min(output.bytes.size(), tail_bytes_max));
+    source.tail.erase(0, source.tail.size() - std::min(source.tail.size(), tail_bytes_max));
+  }
   account_of(source.stream).credit -= credit_cost(output);
   send_(std::move(output));
   return true;

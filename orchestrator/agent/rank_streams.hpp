@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <map>
 
 #include "transport/agent_messages.hpp"
 #include "transport/descriptor.hpp"
@@ -23,6 +24,10 @@ class OutputReader {
 
   void add_credit(Stream stream, std::int64_t bytes);
 
+  /// Sends what an exited rank has left in its stderr, credit or not, and returns the end of it
+  /// all.
+  [[nodiscard]] std::string last_words(Rank rank);
+
   /// Once the ranks are gone: sends what is left in the pipes, credit or not, so that the end of
   /// the job does not wait for the launcher's reader.
   void drain();
@@ -34,6 +39,7 @@ class OutputReader {
     Descriptor descriptor;
     std::optional<Watcher> watcher{};
     bool in_mid_line = false;
+    std::string tail{};
   };
   struct Account {
     std::int64_t credit = 0;
@@ -47,6 +53,7 @@ class OutputReader {
   EventLoop& loop_;
   SendToLauncher send_;
   std::deque<Source> sources_;
+  std::map<Rank, Source*> errors_;
   std::array<Account, stream_count> accounts_;
 };
 

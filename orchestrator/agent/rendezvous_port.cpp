@@ -25,15 +25,16 @@ void tell(Channel& channel, const Verdict& verdict) {
 
 }  // namespace
 
-RendezvousPort::RendezvousPort(EventLoop& loop, std::string token, Rank first_rank,
-                               std::uint32_t rank_count, SendToLauncher send)
+RendezvousPort::RendezvousPort(EventLoop& loop, std::string token, const Start& start,
+                               SendToLauncher send)
     : loop_(loop),
       token_(std::move(token)),
-      first_rank_(first_rank),
+      first_rank_(start.first_rank),
       send_(std::move(send)),
-      ranks_(rank_count),
+      ranks_(start.rank_variables.size()),
+      counter_(std::uint64_t{start.attempt} << 44),
       batch_timer_(loop),
-      doorway_(loop, listen_on_loopback(), rank_count,
+      doorway_(loop, listen_on_loopback(), ranks_.size(),
                [this](std::string_view message, auto& caller) { admit(message, caller); }) {}
 
 std::string RendezvousPort::address() const {
@@ -72,6 +73,10 @@ void RendezvousPort::receive(ClientId id, std::string_view message) {
   auto decoded = decode_variant<FromRank>(message);
   if (Report* report = std::get_if<Report>(&decoded)) {
     if (message.size() > report_bytes_max) throw ProtocolError("a report is too long");
+    if (report->kind == Report::Kind::progress) {
+      if (Clock::now() < next_progress_) return;  // One rank's speaks for the host.
+      next_progress_ = Clock::now() + 100ms;
+    }
     if (report->kind == Report::Kind::closed) client.group = 0;
     send_(RankReport{client.rank, std::move(*report)});
     return;

@@ -11,8 +11,7 @@ namespace trun {
 /// batches, so that a barrier costs one message for each host, and hands back the answers.
 class RendezvousPort {
  public:
-  RendezvousPort(EventLoop& loop, std::string token, Rank first_rank, std::uint32_t rank_count,
-                 SendToLauncher send);
+  RendezvousPort(EventLoop& loop, std::string token, const Start& start, SendToLauncher send);
 
   /// For TRUN_RENDEZVOUS.
   [[nodiscard]] std::string address() const;
@@ -20,6 +19,10 @@ class RendezvousPort {
   void hold(ReleasePayloads payloads);
   void release(const Release& release);
   void sound(const RankAlarm& alarm);
+  /// Nothing goes to the launcher after this.
+  void close() {
+    send_ = [](const FromAgent&) {};
+  }
 
  private:
   using ClientId = std::uint64_t;
@@ -49,7 +52,8 @@ class RendezvousPort {
   SendToLauncher send_;
   std::vector<RankCalls> ranks_;
   std::map<ClientId, Client> clients_;
-  std::uint64_t counter_ = 0;
+  std::uint64_t counter_;  ///< Each attempt has a range of its own, so a late answer finds no call.
+  Instant next_progress_;
   std::size_t ranks_calling_ = 0;
   Arrivals batch_;
   std::size_t batch_bytes_ = 0;

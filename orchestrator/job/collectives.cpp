@@ -93,7 +93,8 @@ std::optional<WaitingStatus> Collectives::waiting(Instant now) const {
                        .missing = std::move(wait->missing)};
 }
 
-std::optional<Failure> Collectives::cause_of_exit(Rank rank, int exit_code, Instant now) const {
+std::optional<Collectives::Cause> Collectives::cause_of_exit(Rank rank, int exit_code,
+                                                             Instant now) const {
   const auto& told = failures_told_[rank];
   if (!told || now - told->when > blame_window) return std::nullopt;
   const Verdict& verdict = told->verdict;
@@ -106,7 +107,7 @@ std::optional<Failure> Collectives::cause_of_exit(Rank rank, int exit_code, Inst
     failure.exit_code = exit_status::timeout;
     failure.reason += "\nread what the absent ranks last printed, or raise --barrier-timeout";
   }
-  return failure;
+  return Cause{failure, verdict.status == CallStatus::peer_gone};
 }
 
 void Collectives::answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions) {

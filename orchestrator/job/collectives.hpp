@@ -11,6 +11,11 @@ namespace trun {
 /// dies of a failed collective is not blamed for it.
 class Collectives {
  public:
+  struct Cause {
+    Failure failure;
+    bool is_echo;  ///< Of the end of the rank that it names.
+  };
+
   /// `plan` must outlive this.
   Collectives(const Plan& plan, const Timing& timing);
 
@@ -28,7 +33,7 @@ class Collectives {
   [[nodiscard]] std::optional<WaitingStatus> waiting(Instant now) const;
 
   /// The failure to report in place of the rank's own, if it has just been told of one.
-  [[nodiscard]] std::optional<Failure> cause_of_exit(Rank rank, int exit_code, Instant now) const;
+  [[nodiscard]] std::optional<Cause> cause_of_exit(Rank rank, int exit_code, Instant now) const;
 
  private:
   struct Told {

@@ -1,6 +1,7 @@
 // What goes into the job's state machine, and what comes out.
 #pragma once
 
+#include "orchestrator/job/status.hpp"
 #include "transport/agent_messages.hpp"
 
 namespace trun {
@@ -9,7 +10,9 @@ namespace event {
 
 struct Begin {};
 /// Comes several times a second; every deadline is judged on it.
-struct Tick {};
+struct Tick {
+  bool reader_is_behind = false;  ///< So ranks may be held back.
+};
 struct Connected {
   HostIndex host;
 };
@@ -22,10 +25,14 @@ struct Received {
   HostIndex host;
   FromAgent message;
 };
-/// A signal to the launcher. SIGPIPE stands for a stdout that nobody reads any more.
+/// A signal to the launcher. SIGPIPE stands for a stdout that nobody reads any more, and
+/// SIGCONT for the end of a Suspend.
 struct Signalled {
   int signal;
 };
+/// `trun stop`. Unlike a signal, a second one does not skip the grace.
+struct StopAsked {};
+struct StacksAsked {};
 /// The launcher cannot go on, through no fault of a host or rank.
 struct LauncherFailed {
   std::string reason;
@@ -33,8 +40,9 @@ struct LauncherFailed {
 
 }  // namespace event
 
-using Event = std::variant<event::Begin, event::Tick, event::Connected, event::Disconnected,
-                           event::Received, event::Signalled, event::LauncherFailed>;
+using Event =
+    std::variant<event::Begin, event::Tick, event::Connected, event::Disconnected, event::Received,
+                 event::Signalled, event::LauncherFailed, event::StopAsked, event::StacksAsked>;
 
 enum class Tone : std::uint8_t { note, warning, error };
 
@@ -54,7 +62,7 @@ struct SendFiles {
   HostIndex host;
   std::vector<std::uint32_t> files;
 };
-/// The plan is final and the ranks are about to start.
+/// An attempt's plan is final and its ranks are about to start.
 struct OpenStreams {};
 struct Print {
   HostIndex host;
@@ -68,10 +76,21 @@ struct Say {
   std::string text;
 };
 
+/// The attempt is over, and another is to follow.
+struct RecordAttempt {
+  JobStatus status;
+};
+struct ShowStacks {
+  std::string text;
+  bool save = false;
+};
+/// The hosts are paused; the launcher is to stop itself.
+struct Suspend {};
 }  // namespace action
 
 using Action = std::variant<action::Connect, action::Disconnect, action::Send, action::SendFiles,
-                            action::OpenStreams, action::Print, action::ReadStdin, action::Say>;
+                            action::OpenStreams, action::Print, action::ReadStdin, action::Say,
+                            action::RecordAttempt, action::ShowStacks, action::Suspend>;
 using Actions = std::vector<Action>;
 
 }  // namespace trun

@@ -8,9 +8,16 @@ struct Timing {
   Duration host_timeout = 30s;
   Duration barrier_warn = 60s;
   Duration barrier_timeout = 1800s;
-  Duration timeout = 0s;  ///< Zero is none, as for the two above.
+  Duration timeout = 0s;  ///< Zero is none, as for the two above and the next.
+  Duration stall_timeout = 0s;
   Duration interrupt_grace = 30s;
   Duration failure_grace = 5s;
+};
+
+struct Restarts {
+  std::uint32_t most = 0;
+  std::vector<bool> final_codes{};  ///< By exit code.
+  std::optional<std::uint32_t> min_hosts{};
 };
 
 /// All that is asked of a job. It does not change once the job begins.
@@ -36,6 +43,7 @@ struct JobSpec {
   std::map<std::string, Rank> ranks_named;
 
   Timing timing;
+  Restarts restarts;
   bool dry_run = false;
 };
 

@@ -14,6 +14,10 @@ constexpr std::size_t credit_bytes_in_all = std::size_t{16} << 20;
 constexpr std::size_t credit_bytes_min = std::size_t{64} << 10;
 constexpr std::size_t credit_bytes_max = std::size_t{2} << 20;
 
+// A host that the last plan lacked too holds up the next no longer than this. If it answers later,
+// the restart after that takes it back.
+constexpr Duration absentee_wait = 3s;
+
 /// Equal texts with their hosts, in the order of the host list.
 using Groups = std::vector<std::pair<std::string, std::vector<HostIndex>>>;
 
@@ -35,11 +39,29 @@ int urgency(const Problem& problem) {
 
 }  // namespace
 
-Startup::Startup(const JobSpec& spec)
-    : spec_(spec),
-      asked_(hosts_to_ask(spec.host_list.hosts, spec.request)),
-      awaited_(asked_.begin(), asked_.end()),
-      facts_(spec.host_list.hosts.size()) {}
+Startup::Startup(const JobSpec& spec, History history, Instant now)
+    : spec_(spec), history_(std::move(history)), began_(now), facts_(spec.host_list.hosts.size()) {
+  if (history_.usual) {
+    for (const Node& node : history_.usual->nodes) wanted_.insert(node.host);
+  } else {
+    const std::vector<HostIndex> hosts = hosts_to_ask(spec.host_list.hosts, spec.request);
+    wanted_.insert(hosts.begin(), hosts.end());
+  }
+  for (const HostIndex host : wanted_) ask(host);
+}
+
+void Startup::ask(HostIndex host) {
+  if (!asked_.insert(host).second) return;
+  awaited_.insert(host);
+  to_ask_.push_back(host);
+}
+
+void Startup::ask_spares() {
+  if (asked_.size() == facts_.size()) return;
+  for (HostIndex host = 0; host < facts_.size(); ++host) ask(host);
+}
+
+bool Startup::may_lack_hosts() const { return history_.attempt > 0 || spec_.restarts.min_hosts; }
 
 Variables Startup::user_variables(HostIndex index) const {
   const Host& host = spec_.host_list.hosts[index];
@@ -66,22 +88,42 @@ Survey Startup::survey_for(HostIndex index) const {
       .address = host.address,
       .find_gpus = spec_.request.gpus_per_rank != 0.0,
       .answer_probes =
-          asked_.size() > 1 && !spec_.network && host.address.empty() && !spec_.dry_run,
+          facts_.size() > 1 && !spec_.network && host.address.empty() && !spec_.dry_run,
+      .round = history_.round,
+      .is_restart = history_.attempt > 0,
   };
   if (host.is_local) survey.project.files.clear();
   return survey;
 }
 
-void Startup::receive(HostIndex host, Facts facts) {
-  if (stage_ != Step::surveying || awaited_.erase(host) == 0) {
-    throw ProtocolError("facts that were not asked for");
-  }
-  facts_[host] = std::move(facts);
+void Startup::receive(HostIndex host, FromAgent message, Instant now, Actions& actions) {
+  std::visit(Overloaded{
+                 [&](Facts& facts) { receive(host, std::move(facts)); },
+                 [&](const ProbeResult& result) {
+                   // Before the plan, it is a late one of the round before.
+                   if (stage_ == Step::preparing && planned_.contains(host))
+                     addresses_.value().record(host, result, now);
+                 },
+                 [&](const FilesWanted& wanted) { receive(host, wanted, actions); },
+                 [&](const Staged& staged) { receive(host, staged); },
+                 [](const auto&) { throw ProtocolError("a message that belongs after the start"); },
+             },
+             message);
 }
 
-void Startup::receive(HostIndex host, const ProbeResult& result, Instant now) {
-  if (!addresses_) throw ProtocolError("a probe was not asked for");
-  if (!done()) addresses_->record(host, result, now);
+void Startup::receive(HostIndex host, Facts facts) {
+  if (facts.round != history_.round || stage_ != Step::surveying || awaited_.erase(host) == 0) {
+    return;  // From a host that was given up for this plan; the next may use it.
+  }
+  const auto unfit = std::ranges::find_if(facts.problems, [this](const Problem& problem) {
+    return history_.attempt > 0 || problem.exit_status == exit_status::host;
+  });
+  if (may_lack_hosts() && unfit != facts.problems.end()) {
+    host_failed(host, unfit->text);
+    return;
+  }
+  facts_[host] = std::move(facts);
+  wanted_present_ += wanted_.count(host);
 }
 
 void Startup::receive(HostIndex host, const FilesWanted& wanted, Actions& actions) {
@@ -110,38 +152,76 @@ void Startup::receive(HostIndex host, const Staged& staged) {
 }
 
 void Startup::host_failed(HostIndex host, const std::string& reason) {
+  if (!asked_.contains(host) || (stage_ != Step::surveying && !planned_.contains(host))) return;
   awaited_.erase(host);
+  if (facts_[host]) wanted_present_ -= wanted_.count(host);
   facts_[host].reset();
-  problems_.emplace(host, Problem{.text = reason});
-  host_lost_ = true;
+  absent_.emplace(host, Problem{.text = reason});
+  plan_broken_ = stage_ != Step::surveying;
+}
+
+bool Startup::survey_is_over(Instant now) {
+  if (wanted_present_ == wanted_.size()) return true;
+  if (may_lack_hosts() && (!absent_.empty() || !history_.absent.empty())) ask_spares();
+  const auto was_absent = [this](HostIndex host) { return history_.absent.contains(host); };
+  if (awaited_.empty()) return true;
+  if (now - began_ < absentee_wait || !std::ranges::all_of(awaited_, was_absent)) return false;
+  while (!awaited_.empty()) host_failed(*awaited_.begin(), "it still does not answer");
+  return true;
 }
 
 void Startup::advance(Instant now, Actions& actions) {
-  if (stage_ == Step::surveying && awaited_.empty()) {
+  if (stage_ == Step::surveying && survey_is_over(now)) {
+    awaited_.clear();
     make_the_plan();
     const bool goes_on = problems_.empty() && plan_error_.empty() && !spec_.dry_run;
     stage_ = goes_on ? Step::preparing : Step::done;
     goes_on ? prepare(actions) : say_notes(actions);
   }
-  if (stage_ != Step::preparing || !addresses_) return;
-  if (!host_lost_) {
-    if (!awaited_.empty() || !addresses_->settled(now)) return;
-    for (auto& [host, problem] : addresses_->problems())
-      problems_.emplace(host, std::move(problem));
-  }
+  if (stage_ != Step::preparing || !awaited_.empty()) return;
+  if (!plan_broken_ && !addresses_.value().settled(now)) return;
   stage_ = Step::done;
+  if (plan_broken_) {
+    problems_.insert(absent_.begin(), absent_.end());
+    return;
+  }
+  for (auto& [host, problem] : addresses_->problems()) problems_.emplace(host, std::move(problem));
   say_notes(actions);
 }
 
+std::optional<Plan> Startup::choose_plan() {
+  const std::vector<Host>& hosts = spec_.host_list.hosts;
+  const bool complete = wanted_present_ == wanted_.size();
+  if (!complete && !may_lack_hosts()) return std::nullopt;
+  if (history_.usual) {
+    if (auto plan = repeat_plan(hosts, facts_, spec_.request, *history_.usual)) return plan;
+  } else if (complete) {
+    return make_plan(hosts, facts_, spec_.request);
+  }
+  const auto present =
+      static_cast<std::size_t>(std::ranges::count_if(facts_, &std::optional<Facts>::has_value));
+  if (const auto least = spec_.restarts.min_hosts; least && present < *least) {
+    throw UsageError(
+        formatted("that leaves {}, and --min-hosts is {}", count_of(present, "host"), *least));
+  }
+  if (present >= spec_.restarts.min_hosts.value_or(wanted_.size())) {
+    Plan plan = make_plan(hosts, facts_, spec_.request);
+    if (spec_.restarts.min_hosts || plan.world_size() == history_.usual.value().world_size())
+      return plan;
+  }
+  throw UsageError("no listed host can take their place; --min-hosts lets a job go on with fewer");
+}
+
 void Startup::make_the_plan() {
-  std::vector<HostIndex> concerned = asked_;
+  std::set<HostIndex> concerned = asked_;
   try {
-    if (!host_lost_) {
-      plan_ = make_plan(spec_.host_list.hosts, facts_, spec_.request);
-      concerned.clear();
-      for (const Node& node : plan_.nodes) concerned.push_back(node.host);
+    if (auto plan = choose_plan()) {
+      plan_ = std::move(*plan);
+      for (const Node& node : plan_.nodes) planned_.insert(node.host);
+      concerned = planned_;
+      // A job that has shrunk is not failed for a rank that it no longer has.
       for (const auto& [flag, rank] : spec_.ranks_named) {
-        if (rank < plan_.world_size()) continue;
+        if (rank < plan_.world_size() || history_.attempt > 0) continue;
         plan_error_ = formatted("{} names rank {}, but the job's ranks are 0 to {}", flag, rank,
                                 plan_.world_size() - 1);
       }
@@ -149,6 +229,7 @@ void Startup::make_the_plan() {
   } catch (const UsageError& error) {
     plan_error_ = error.what();
   }
+  if (planned_.empty()) problems_.insert(absent_.begin(), absent_.end());
   for (const HostIndex host : concerned) {
     const std::optional<Facts>& facts = facts_[host];
     if (!facts) continue;
@@ -176,6 +257,13 @@ void Startup::prepare(Actions& actions) {
 }
 
 void Startup::say_notes(Actions& actions) const {
+  for (const auto& [text, hosts] :
+       group_by_text(absent_, [](const Problem& each) { return each.text; })) {
+    if (!problems_.empty()) break;
+    actions.emplace_back(
+        action::Say{Tone::warning, formatted("going on without {}: {}", names_of(hosts),
+                                             printable(split(text, '\n').front(), 400))});
+  }
   for (const std::string& note : plan_.notes) actions.emplace_back(action::Say{Tone::note, note});
   for (const auto& [text, hosts] : group_by_text(notes_, std::identity())) {
     actions.emplace_back(action::Say{Tone::note, formatted("{}: {}", names_of(hosts), text)});
@@ -188,6 +276,16 @@ std::string Startup::names_of(const std::vector<HostIndex>& hosts) const {
   for (const HostIndex host : hosts) names.push_back(spec_.host_list.hosts[host].name);
   // Every host with a problem is named; a mere note need not list them all.
   return problems_.empty() ? list_some(names) : join(names, ", ");
+}
+
+History Startup::history() const {
+  History next = history_;
+  ++next.round;
+  if (!next.usual && absent_.empty()) next.usual = plan_;
+  for (const HostIndex host : planned_) next.absent.erase(host);
+  for (const auto& [host, problem] : absent_) next.absent.insert(host);
+  if (absent_.empty()) next.absent.clear();
+  return next;
 }
 
 std::optional<Failure> Startup::failure() const {
@@ -216,6 +314,8 @@ std::optional<Failure> Startup::failure() const {
 std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
   const std::vector<InterfaceAddress> addresses = addresses_.value().addresses();
   const Attempt attempt{.job_id = spec_.id,
+                        .number = history_.attempt,
+                        .max_restarts = spec_.restarts.most,
                         .master_address = addresses.front().address,
                         .master_port = facts_[plan_.nodes.front().host].value().free_port};
   std::vector<std::pair<HostIndex, Start>> messages;

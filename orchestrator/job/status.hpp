@@ -28,7 +28,7 @@ enum class FailureKind : std::uint8_t { rank, timeout, host, usage, interrupted 
 struct Failure {
   FailureKind kind = FailureKind::rank;
   int exit_code = 1;
-  std::string reason;
+  std::string reason;  ///< Its first line stands alone.
   std::optional<Rank> rank{};
   std::optional<std::string> host{};
 };
@@ -54,6 +54,8 @@ struct JobStatus {
   std::vector<RankStatus> ranks;
   std::optional<WaitingStatus> waiting;
   std::optional<Failure> failure;
+  std::optional<Failure> restarted_after;  ///< What ended the attempt before this one.
+  bool suspended = false;
 };
 
 }  // namespace trun

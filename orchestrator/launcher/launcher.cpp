@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "orchestrator/job/job.hpp"
+#include "orchestrator/launcher/control_port.hpp"
 #include "orchestrator/launcher/stdin_reader.hpp"
 #include "orchestrator/record/recorder.hpp"
 #include "orchestrator/staging/project.hpp"
@@ -23,6 +24,19 @@ bool is_ignored(int signal) {
   return ::sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
 }
 
+/// Returns once the process is continued. The time between does not count for any deadline.
+void suspend_self() {
+  sigset_t stop{};
+  sigaddset(&stop, SIGTSTP);
+  const Instant before = Clock::now();
+  std::raise(SIGTSTP);
+  ::pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  ::pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  // The kernel drops SIGTSTP for a process that no shell could continue.
+  if (::getsid(0) == ::getpgrp()) std::raise(SIGSTOP);
+  Clock::turn_back_to(before);
+}
+
 /// Performs what the job decides, and tells it what happens.
 class Launcher {
  public:
@@ -37,15 +51,19 @@ class Launcher {
              .on_stdout_closed = [this] { step(event::Signalled{SIGPIPE}); }}),
         dialer_(loop_, options.dial),
         links_(spec.host_list.hosts.size()) {
-    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP}) {
-      if (signal == SIGHUP && is_ignored(signal)) continue;  // As under nohup.
+    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP}) {
+      if ((signal == SIGHUP || signal == SIGTSTP) && is_ignored(signal))
+        continue;  // As under nohup.
       loop_.on_signal(signal, [this, signal] {
-        job_.finished() ? loop_.stop() : step(event::Signalled{signal});
+        if (job_.finished() && signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGTSTP)
+          loop_.stop();
+        step(event::Signalled{signal});
       });
     }
     if (spec.dry_run) return;
+    control_.emplace(loop_, spec.id, [this](const std::string& request) { serve(request); });
     recorder_.emplace(spec.id, [this, post = loop_.poster()](const std::string& warning) {
-      post([this, warning] { console_.say(warning); });
+      post([this, warning] { console_.warn_of_disk(warning); });
     });
   }
 
@@ -59,7 +77,7 @@ class Launcher {
 
  private:
   struct Link {
-    bool wanted = false;
+    std::uint64_t dial = 0;  ///< Counts up at each connect and disconnect, to tell a stale result.
     std::unique_ptr<Channel> channel;
     std::unique_ptr<FileSource> files;
   };
@@ -67,7 +85,7 @@ class Launcher {
   void schedule_tick() {
     tick_timer_.start(tick_interval, [this] {
       schedule_tick();
-      step(event::Tick{});
+      step(event::Tick{console_.is_behind()});
       console_.check_stdout();
       update_record();
     });
@@ -89,12 +107,17 @@ class Launcher {
   void perform(action::Connect connect) {
     const Host& host = spec_.host_list.hosts[connect.host];
     const SshTarget target{host.name, host.user, host.port, host.identity};
-    links_[connect.host].wanted = true;
-    dialer_.dial(
-        host.is_local ? std::nullopt : std::optional(target),
-        [this, index = connect.host](std::unique_ptr<ByteStream> stream, const auto& failure) {
-          stream ? adopt(index, std::move(stream)) : step(event::Disconnected{index, failure});
-        });
+    dialer_.dial(host.is_local ? std::nullopt : std::optional(target),
+                 [this, index = connect.host, dial = ++links_[connect.host].dial](
+                     std::unique_ptr<ByteStream> stream, const auto& failure) {
+                   if (dial == links_[index].dial) {
+                     stream ? adopt(index, std::move(stream))
+                            : step(event::Disconnected{index, failure});
+                   } else if (stream) {
+                     stream->silence();
+                     loop_.retire(std::move(stream));
+                   }
+                 });
   }
 
   void adopt(HostIndex host, std::unique_ptr<ByteStream> stream) {
@@ -108,12 +131,12 @@ class Launcher {
                 },
             .on_end = [this, host](
                           const std::string& reason) { step(event::Disconnected{host, reason}); }});
-    link.wanted ? step(event::Connected{host}) : link.channel->close();
+    step(event::Connected{host});
   }
 
   void perform(action::Disconnect disconnect) {
     Link& link = links_[disconnect.host];
-    link.wanted = false;
+    ++link.dial;
     link.files.reset();
     if (link.channel) link.channel->close();
   }
@@ -134,7 +157,7 @@ class Launcher {
     Link& link = links_[host];
     try {
       auto chunk = link.files ? link.files->next() : std::nullopt;
-      if (!chunk || job_.status().state != State::starting) return;
+      if (!chunk || job_.status().state == State::stopping) return;
       perform(action::Send{{host}, std::move(*chunk)});
       link.channel->when_flushed([this, host] { send_next_chunk(host); });
     } catch (const Error& error) {
@@ -146,10 +169,14 @@ class Launcher {
   void perform(action::OpenStreams /*open*/) {
     const Plan& plan = job_.plan();
     console_.open(plan, log_folder());
+    stdin_.withdraw_credit();
     if (std::ranges::any_of(spec_.host_list.hosts, std::logical_not(), &Host::is_local)) {
       perform(action::Say{
-          Tone::note, formatted("job {}: {} on {}", spec_.id, count_of(plan.world_size(), "rank"),
-                                count_of(plan.nodes.size(), "host"))});
+          Tone::note,
+          formatted(
+              "job {}{}: {} on {}", spec_.id,
+              job_.status().attempt > 0 ? formatted(", attempt {}", job_.status().attempt) : "",
+              count_of(plan.world_size(), "rank"), count_of(plan.nodes.size(), "host"))});
     }
   }
 
@@ -161,11 +188,36 @@ class Launcher {
     if (say.tone == Tone::error || !quiet_) console_.say(say.text);
   }
 
+  void perform(const action::RecordAttempt& ended) { record(ended.status); }
+
+  void perform(action::ShowStacks stacks) {
+    if (stacks.save && recorder_) recorder_->save_stacks(job_.status().attempt, stacks.text);
+    if (control_) control_->answer(control::stacks, std::move(stacks.text));
+  }
+
+  void perform(action::Suspend /*suspend*/) {
+    update_record();
+    if (recorder_) recorder_->flush();
+    suspend_self();
+    loop_.post([this] { step(event::Signalled{SIGCONT}); });
+  }
+
+  void serve(const std::string& request) {
+    if (request == control::stop) {
+      step(event::StopAsked{});
+    } else if (request == control::stacks) {
+      step(event::StacksAsked{});
+    } else {
+      control_->answer(request, "");
+    }
+  }
+
   void forward_input(std::string bytes) {
     if (bytes.empty()) console_.note_input_ended();
     if (stdin_is_terminal_ && bytes.ends_with('\n')) console_.note_typed_line();
-    if (!spec_.stdin_rank) return;
-    perform(action::Send{{job_.plan().node_of(*spec_.stdin_rank).host}, Input{std::move(bytes)}});
+    if (!spec_.stdin_rank || *spec_.stdin_rank >= job_.plan().world_size()) return;
+    perform(action::Send{{job_.plan().node_of(*spec_.stdin_rank).host},
+                         Input{std::move(bytes), job_.status().attempt}});
   }
 
   [[nodiscard]] std::string log_folder() const {
@@ -173,8 +225,12 @@ class Launcher {
   }
 
   void update_record() {
-    if (!recorder_ || std::exchange(recorded_revision_, job_.revision()) == job_.revision()) return;
-    const JobStatus& status = job_.status();
+    if (std::exchange(recorded_revision_, job_.revision()) != job_.revision())
+      record(job_.status());
+  }
+
+  void record(const JobStatus& status) {
+    if (!recorder_) return;
     recorder_->update({.id = spec_.id,
                        .name = spec_.name,
                        .command = spec_.command,
@@ -217,6 +273,7 @@ class Launcher {
   std::vector<Link> links_;
   StdinReader stdin_{loop_, [this](std::string bytes) { forward_input(std::move(bytes)); }};
   Timer tick_timer_{loop_};
+  std::optional<ControlPort> control_;
   std::optional<Recorder> recorder_;
   std::uint64_t recorded_revision_ = 0;
 };

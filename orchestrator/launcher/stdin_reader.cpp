@@ -19,37 +19,41 @@ struct StdinReader::Shared {
     sigset_t background{};
     sigaddset(&background, SIGTTIN);
     ::pthread_sigmask(SIG_BLOCK, &background, nullptr);
-    std::array<char, 65536> buffer;
-    for (std::size_t used = 0;;) {
-      std::unique_lock lock(mutex);
-      allowance -= std::exchange(used, 0);
-      wake.wait(lock, [this] { return allowance > 0 || closed; });
-      if (closed) return;
-      const std::size_t wanted = std::min(allowance, buffer.size());
-      lock.unlock();
-      const ssize_t count = ::read(STDIN_FILENO, buffer.data(), wanted);
-      if (count < 0 && (errno == EAGAIN || errno == EINTR || errno == EIO)) {
+    std::array<char, chunk_bytes> buffer;
+    while (wait_until_wanted()) {
+      ssize_t count = 0;
+      while ((count = ::read(STDIN_FILENO, buffer.data(), buffer.size())) < 0 &&
+             (errno == EAGAIN || errno == EINTR || errno == EIO)) {
         std::this_thread::sleep_for(50ms);
-        continue;
       }
-      used = static_cast<std::size_t>(std::max<ssize_t>(count, 0));
-      post([deliver = on_input, bytes = std::string(buffer.data(), used)] { deliver(bytes); });
-      if (used == 0) return;
+      deliver({buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))});
     }
   }
 
-  std::function<void(Callback)> post;
-  std::function<void(std::string)> on_input;
+  bool wait_until_wanted() {
+    std::unique_lock lock(mutex);
+    wake.wait(lock, [this] { return wanted || closed; });
+    wanted = false;
+    return !closed;
+  }
+
+  static constexpr std::size_t chunk_bytes = 65536;
+  std::function<void(std::string)> deliver;
   std::mutex mutex;
   std::condition_variable wake;
-  std::size_t allowance = 0;
+  bool wanted = false;
   bool closed = false;
 };
 
 StdinReader::StdinReader(EventLoop& loop, std::function<void(std::string)> on_input)
-    : shared_(std::make_shared<Shared>()) {
-  shared_->post = loop.poster();
-  shared_->on_input = std::move(on_input);
+    : on_input_(std::move(on_input)), shared_(std::make_shared<Shared>()) {
+  shared_->deliver = [this, post = loop.poster()](std::string bytes) {
+    post([this, bytes = std::move(bytes)] {
+      chunk_ = bytes;
+      reading_ = false;
+      advance();
+    });
+  };
 }
 
 StdinReader::~StdinReader() {
@@ -59,8 +63,21 @@ StdinReader::~StdinReader() {
 }
 
 void StdinReader::allow(std::size_t bytes) {
+  credit_ += bytes;
+  advance();
+}
+
+void StdinReader::advance() {
+  if (reading_ || credit_ < Shared::chunk_bytes) return;
+  if (chunk_) {
+    credit_ -= chunk_->size();
+    on_input_(*chunk_);
+    if (chunk_->empty()) return;
+    chunk_.reset();
+  }
+  reading_ = true;
   const std::scoped_lock lock(shared_->mutex);
-  shared_->allowance += bytes;
+  shared_->wanted = true;
   shared_->wake.notify_one();
   // Detached, because nothing can interrupt its read.
   if (!std::exchange(started_, true)) std::thread(&Shared::run, shared_).detach();

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "transport/event_loop.hpp"
 
 namespace trun {
 
-/// Reads the launcher's stdin, no further than it is allowed. It uses a blocking read on a thread,
-/// because making the descriptor non-blocking would affect the shell that shares it.
+/// Reads the launcher's stdin as fast as the rank's credit allows. It uses a blocking read on a
+/// thread, because making the descriptor non-blocking would affect the shell that shares it.
 class StdinReader {
  public:
   /// `on_input` runs from the loop; empty bytes mean the end.
@@ -17,11 +18,20 @@ class StdinReader {
   StdinReader& operator=(const StdinReader&) = delete;
   ~StdinReader();
 
+  /// For a new attempt, whose rank goes on with what has not been read yet.
+  void withdraw_credit() { credit_ = 0; }
   void allow(std::size_t bytes);
 
  private:
   struct Shared;
+
+  void advance();
+
+  std::function<void(std::string)> on_input_;
   std::shared_ptr<Shared> shared_;
+  std::optional<std::string> chunk_;  ///< Read, and not passed on yet. An empty one stays.
+  std::size_t credit_ = 0;
+  bool reading_ = false;
   bool started_ = false;
 };
 

@@ -41,22 +41,22 @@ Console::Console(EventLoop& loop, ConsoleOptions options, Hooks hooks)
     if (descriptor == STDERR_FILENO && same_destination(STDOUT_FILENO, STDERR_FILENO)) break;
     writers_.emplace_back(
         descriptor,
-        Writer::Hooks{.on_written =
-                          [this, post](HostIndex host, OutputCredit credit) {
-                            post([this, host, credit] { hooks_.on_written(host, credit); });
-                          },
-                      .on_write_failure =
-                          [this, post, descriptor](int error) {
-                            post(
-                                [this, descriptor, error] { on_write_failure(descriptor, error); });
-                          },
-                      .on_log_failure =
-                          [this, post](const std::string& failure) {
-                            post([this, failure] {
-                              if (!std::exchange(log_failure_told_, true))
-                                say(failure + "; the logs end here");
-                            });
-                          }});
+        Writer::Hooks{
+            .on_written =
+                [this, post](HostIndex host, OutputCredit credit) {
+                  post([this, host, credit] {
+                    unwritten_bytes_ -= credit.bytes;
+                    hooks_.on_written(host, credit);
+                  });
+                },
+            .on_write_failure =
+                [this, post, descriptor](int error) {
+                  post([this, descriptor, error] { on_write_failure(descriptor, error); });
+                },
+            .on_log_failure =
+                [this, post](const std::string& failure) {
+                  post([this, failure] { warn_of_disk(failure + "; the logs end here"); });
+                }});
   }
 }
 
@@ -75,17 +75,25 @@ void Console::open(const Plan& plan, const std::string& log_folder) {
   for (Writer& writer : writers_) {
     style.terminal = ::isatty(descriptor++) == 1;
     writer.save_in(log_folder);
-    writer.edit([style](LineAssembler& lines) { lines.set_style(style); });
+    writer.edit([style](LineAssembler& lines) {
+      lines.finish();
+      lines.set_style(style);
+    });
   }
 }
 
 void Console::print(HostIndex host, Output output) {
+  unwritten_bytes_ += credit_cost(output);
   Writer& writer = output.stream == Stream::out ? writers_.front() : writers_.back();
   writer.print(host, std::move(output));
 }
 
 void Console::say(std::string_view text) {
   writers_.back().edit([words = as_own_words(text)](LineAssembler& lines) { lines.say(words); });
+}
+
+void Console::warn_of_disk(std::string_view text) {
+  if (!std::exchange(disk_failed_, true)) say(text);
 }
 
 void Console::note_typed_line() { edit_all(&LineAssembler::note_typed_line); }

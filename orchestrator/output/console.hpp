@@ -33,6 +33,9 @@ class Console {
   void open(const Plan& plan, const std::string& log_folder);
   void print(HostIndex host, Output output);
   void say(std::string_view text);
+  /// Only the first such warning is shown.
+  void warn_of_disk(std::string_view text);
+  [[nodiscard]] bool is_behind() const { return unwritten_bytes_ > 0; }
   void note_typed_line();
   void note_input_ended();
   /// Notices a closed stdout even while no rank prints.
@@ -52,7 +55,8 @@ class Console {
   ConsoleOptions options_;
   Hooks hooks_;
   std::deque<Writer> writers_;  ///< For stdout and then stderr, or one for both.
-  bool log_failure_told_ = false;
+  std::uint64_t unwritten_bytes_ = 0;
+  bool disk_failed_ = false;
   bool reader_was_gone_ = false;
 
   std::optional<std::string> last_words_;

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "transport/folders.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -22,7 +23,7 @@ std::optional<std::string> LogFiles::append(const Output& output) {
   };
   if (open_.size() > open_files_max) open_.clear();
   Descriptor& file = open_[{output.rank, output.stream}];
-  if (!file) file = open_file(path(), O_WRONLY | O_CREAT | O_APPEND);
+  if (!file && make_folders(folder_, 0700)) file = open_file(path(), O_WRONLY | O_CREAT | O_APPEND);
   if (file && write_all(file.get(), output.bytes)) return std::nullopt;
   const std::string reason = errno_text(errno);
   std::string failure = formatted("cannot write {}: {}", path(), reason);

@@ -19,6 +19,7 @@ struct Item {
   std::optional<Output> output{};
   std::function<void(LineAssembler&)> step{};
   std::function<void()> done{};
+  std::optional<std::string> log_folder{};
 };
 
 }  // namespace
@@ -35,11 +36,6 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
     // Detached, because nothing can interrupt its write to a reader that has stopped reading.
     if (!std::exchange(started_, true)) std::thread(&Shared::run, shared_from_this()).detach();
     wake_.notify_one();
-  }
-
-  void save_in(std::string folder) {
-    const std::scoped_lock lock(logs_mutex_);
-    logs_ = LogFiles(std::move(folder));
   }
 
   void close() {
@@ -79,6 +75,7 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
       batch.swap(queue_);
     }
     for (const Item& item : batch) {
+      if (item.log_folder) logs_ = LogFiles(*item.log_folder);
       if (!item.output) continue;
       if (const auto failure = logs_.append(*item.output)) hooks_.on_log_failure(*failure);
     }
@@ -140,7 +137,9 @@ Writer::Writer(int descriptor, Hooks hooks)
 
 Writer::~Writer() { shared_->close(); }
 
-void Writer::save_in(std::string log_folder) { shared_->save_in(std::move(log_folder)); }
+void Writer::save_in(std::string log_folder) {
+  shared_->push({.log_folder = std::move(log_folder)});
+}
 
 void Writer::print(HostIndex host, Output output) {
   shared_->push({.host = host, .output = std::move(output)});

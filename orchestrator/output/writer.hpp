@@ -24,6 +24,7 @@ class Writer {
   /// Saves what is still queued, without waiting for a thread that is stuck in a write.
   ~Writer();
 
+  /// For the output from here on.
   void save_in(std::string log_folder);
   void print(HostIndex host, Output output);
   /// Runs `step` on the writer's thread, in order with the output.

@@ -47,7 +47,7 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
                     const InterfaceAddress& address, const Attempt& attempt) {
   const std::string world_size = std::to_string(plan.world_size());
   const std::string node_rank = std::to_string(plan.ranks[node.first_rank].node);
-  Start start{.first_rank = node.first_rank};
+  Start start{.first_rank = node.first_rank, .attempt = attempt.number};
   start.variables = {
       {"WORLD_SIZE", world_size},
       {"LOCAL_WORLD_SIZE", std::to_string(node.rank_count)},
@@ -60,7 +60,7 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
       {"MASTER_PORT", std::to_string(attempt.master_port)},
       {"TORCHELASTIC_RUN_ID", attempt.job_id},
       {"TORCHELASTIC_RESTART_COUNT", std::to_string(attempt.number)},
-      {"TORCHELASTIC_MAX_RESTARTS", "0"},
+      {"TORCHELASTIC_MAX_RESTARTS", std::to_string(attempt.max_restarts)},
       {"TORCHELASTIC_USE_AGENT_STORE", "False"},
       {"TORCHELASTIC_SIGNALS_TO_HANDLE", "SIGTERM,SIGINT,SIGHUP,SIGQUIT"},
       {"TRUN_JOB_ID", attempt.job_id},

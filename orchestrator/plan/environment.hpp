@@ -12,6 +12,7 @@ namespace trun {
 struct Attempt {
   std::string job_id;
   std::uint32_t number = 0;
+  std::uint32_t max_restarts = 0;
   std::string master_address;
   std::uint16_t master_port = 0;
 };

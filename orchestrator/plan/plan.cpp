@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "orchestrator/plan/placement.hpp"
 #include "transport/text.hpp"
@@ -53,6 +54,15 @@ Capacity capacity_of(const Host& host, std::uint32_t gpus, const Request& reques
   capacity.preference = static_cast<std::size_t>(std::ranges::count_if(
       request.prefer, [&](const LabelRule& rule) { return rule.matches(host); }));
   return capacity;
+}
+
+Node node_for(std::span<const Host> hosts, HostIndex index, const Facts& facts,
+              const Request& request) {
+  const bool without_gpus = request.gpus_per_rank == 0.0;
+  Node node{.host = index, .name = hosts[index].name};
+  if (!without_gpus) node.gpus = usable_gpus(hosts[index], facts);
+  node.masks_gpus = without_gpus || !facts.gpus.empty();
+  return node;
 }
 
 void add_ranks(Plan& plan, Node node, const Request& request) {
@@ -112,15 +122,12 @@ HostFacts assumed_facts(std::span<const Host> hosts) {
 }
 
 Plan make_plan(std::span<const Host> hosts, const HostFacts& facts, const Request& request) {
-  const bool without_gpus = request.gpus_per_rank == 0.0;
   std::vector<Node> candidates;
   std::vector<Capacity> capacities;
   for (HostIndex index = 0; index < hosts.size(); ++index) {
     const std::optional<Facts>& known = facts[index];
     if (!known) continue;
-    Node& node = candidates.emplace_back(Node{.host = index, .name = hosts[index].name});
-    if (!without_gpus) node.gpus = usable_gpus(hosts[index], *known);
-    node.masks_gpus = without_gpus || !known->gpus.empty();
+    const Node& node = candidates.emplace_back(node_for(hosts, index, *known, request));
     capacities.push_back(
         capacity_of(hosts[index], static_cast<std::uint32_t>(node.gpus.size()), request));
   }
@@ -147,6 +154,38 @@ Plan make_plan(std::span<const Host> hosts, const HostFacts& facts, const Reques
     if (std::ranges::none_of(hosts, [&](const Host& host) { return rule.matches(host); })) {
       plan.notes.push_back(formatted("--prefer {} matches no host", rule.text));
     }
+  }
+  return plan;
+}
+
+std::optional<Plan> repeat_plan(std::span<const Host> hosts, const HostFacts& facts,
+                                const Request& request, const Plan& usual) {
+  std::set<HostIndex> spares;
+  for (HostIndex index = 0; index < hosts.size(); ++index) {
+    if (facts[index]) spares.insert(index);
+  }
+  for (const Node& node : usual.nodes) spares.erase(node.host);
+
+  Plan plan;
+  for (const Node& old : usual.nodes) {
+    const auto fitting = [&](HostIndex index) -> std::optional<Node> {
+      if (!facts[index]) return std::nullopt;
+      Node node = node_for(hosts, index, *facts[index], request);
+      const auto gpus = static_cast<std::uint32_t>(node.gpus.size());
+      if (gpus < old.gpus.size() ||
+          capacity_of(hosts[index], gpus, request).limit < old.rank_count) {
+        return std::nullopt;
+      }
+      return node;
+    };
+    std::optional<Node> node = fitting(old.host);
+    for (auto spare = spares.begin(); !node && spare != spares.end(); ++spare)
+      node = fitting(*spare);
+    if (!node) return std::nullopt;
+    spares.erase(node->host);
+    node->first_rank = old.first_rank;
+    node->rank_count = old.rank_count;
+    add_ranks(plan, std::move(*node), request);
   }
   return plan;
 }

@@ -50,6 +50,11 @@ using HostFacts = std::vector<std::optional<Facts>>;
 [[nodiscard]] Plan make_plan(std::span<const Host> hosts, const HostFacts& facts,
                              const Request& request);
 
+/// `usual` again, with a spare host in the place of each that has no facts, so that all other ranks
+/// keep their hosts. Nothing if the spares do not suffice. Throws UsageError.
+[[nodiscard]] std::optional<Plan> repeat_plan(std::span<const Host> hosts, const HostFacts& facts,
+                                              const Request& request, const Plan& usual);
+
 /// The hosts to ask: all that could get ranks, whatever GPUs they turn out to have.
 /// Throws UsageError for a request that no answer could meet.
 [[nodiscard]] std::vector<HostIndex> hosts_to_ask(std::span<const Host> hosts,

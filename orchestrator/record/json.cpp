@@ -42,6 +42,23 @@ Enum enum_at(const Json& object, const char* key, std::span<const std::string_vi
   return static_cast<Enum>(found - names.begin());
 }
 
+Json json_of(const std::optional<Failure>& failure) {
+  if (!failure) return nullptr;
+  return {{"kind", kind_names.at(static_cast<std::size_t>(failure->kind))},
+          {"rank", or_null(failure->rank)},
+          {"host", or_null(failure->host)},
+          {"reason", failure->reason}};
+}
+
+std::optional<Failure> failure_at(const Json& job, const char* key) {
+  const Json failure = job.value(key, Json());
+  if (failure.is_null()) return std::nullopt;
+  return Failure{.kind = enum_at<FailureKind>(failure, "kind", kind_names),
+                 .reason = failure.at("reason").get<std::string>(),
+                 .rank = optional_at<Rank>(failure, "rank"),
+                 .host = optional_at<std::string>(failure, "host")};
+}
+
 Json summary_of(const Record& record) {
   return {{"id", record.id},
           {"name", record.name.empty() ? Json() : Json(record.name)},
@@ -60,18 +77,14 @@ Json details_of(const Record& record) {
   job["launcher"] = {{"host", record.launcher_host}, {"pid", record.launcher_pid}};
   job["attempt"] = record.status.attempt;
   job["waiting"] = nullptr;
-  job["failure"] = nullptr;
+  job["failure"] = json_of(record.status.failure);
+  job["restarted_after"] = json_of(record.status.restarted_after);
+  job["suspended"] = record.status.suspended;
   if (const auto& waiting = record.status.waiting) {
     job["waiting"] = {{"name", waiting->name},
                       {"description", waiting->description},
                       {"seconds", std::chrono::duration<double>(waiting->waited).count()},
                       {"missing", waiting->missing}};
-  }
-  if (const auto& failure = record.status.failure) {
-    job["failure"] = {{"kind", kind_names.at(static_cast<std::size_t>(failure->kind))},
-                      {"rank", or_null(failure->rank)},
-                      {"host", or_null(failure->host)},
-                      {"reason", failure->reason}};
   }
   return job;
 }
@@ -127,13 +140,9 @@ Record read_job(const Json& job) {
                       .waited = duration_of_seconds(waiting.at("seconds").get<double>()),
                       .missing = waiting.at("missing").get<std::vector<Rank>>()};
   }
-  if (const Json& failure = job.at("failure"); !failure.is_null()) {
-    status.failure = {.kind = enum_at<FailureKind>(failure, "kind", kind_names),
-                      .exit_code = status.exit_code.value_or(0),
-                      .reason = failure.at("reason").get<std::string>(),
-                      .rank = optional_at<Rank>(failure, "rank"),
-                      .host = optional_at<std::string>(failure, "host")};
-  }
+  status.failure = failure_at(job, "failure");
+  status.restarted_after = failure_at(job, "restarted_after");
+  status.suspended = job.value("suspended", false);
   return record;
 }
 
@@ -159,7 +168,9 @@ std::string job_file_text(const Record& record) {
 }
 
 std::string ranks_file_text(const Record& record) {
-  return text_of({{"version", record_version}, {"ranks", ranks_of(record)}});
+  return text_of({{"version", record_version},
+                  {"ranks", ranks_of(record)},
+                  {"failure", json_of(record.status.failure)}});
 }
 
 Record parse_job_file(std::string_view text) { return parse_versioned(text, read_job); }

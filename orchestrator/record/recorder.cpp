@@ -16,6 +16,7 @@ namespace {
 
 bool replace_file(const std::string& path, std::string_view content) {
   const std::string temporary = path + ".new";
+  make_folders(path.substr(0, path.rfind('/')), 0700);
   const Descriptor file = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
   // ext4 answers a rename over a file by going to the disk, which can take a busy one a second.
   const bool replaced =
@@ -58,26 +59,42 @@ std::string Recorder::log_folder(std::uint32_t attempt) const {
 }
 
 void Recorder::update(Record record) {
-  {
-    const std::scoped_lock lock(mutex_);
-    next_ = std::move(record);
-  }
-  wake_.notify_one();
+  const auto shared = std::make_shared<const Record>(std::move(record));
+  // The ranks go first, so that a reader never finds them older than the job's state.
+  if (shared->world_size > 0)
+    save(paths_.ranks_file(shared->status.attempt), [shared] { return ranks_file_text(*shared); });
+  save(paths_.job_file(), [shared] { return job_file_text(*shared); });
+}
+
+void Recorder::save_stacks(std::uint32_t attempt, std::string text) {
+  save(paths_.attempt_folder(attempt) + "/stacks.txt", [text = std::move(text)] { return text; });
+}
+
+void Recorder::save(const std::string& path, std::function<std::string()> content) {
+  if (!lock_) return;
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(files_, [&](const auto& file) { return file.first == path; });
+  files_.emplace_back(path, std::move(content));
+  wake_.notify_all();
+}
+
+void Recorder::flush() {
+  std::unique_lock lock(mutex_);
+  wake_.wait_for(lock, std::chrono::seconds(1), [this] { return files_.empty() && !writing_; });
 }
 
 void Recorder::run() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return next_ || closing_; });
-    const std::optional<Record> record = std::exchange(next_, std::nullopt);
+  std::unique_lock lock(mutex_);
+  while (wake_.wait(lock, [this] { return !files_.empty() || closing_; }), !files_.empty()) {
+    const auto batch = std::exchange(files_, {});
+    writing_ = true;
     lock.unlock();
-    if (!record) return;
-    // The ranks go first, so that a reader never finds them older than the job's state.
-    if ((record->world_size > 0 &&
-         !replace_file(paths_.ranks_file(record->status.attempt), ranks_file_text(*record))) ||
-        !replace_file(paths_.job_file(), job_file_text(*record))) {
-      give_warning();
+    for (const auto& [path, content] : batch) {
+      if (!replace_file(path, content())) give_warning();
     }
+    lock.lock();
+    writing_ = false;
+    wake_.notify_all();
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -24,11 +25,15 @@ class Recorder {
   /// Empty if the folder could not be made.
   [[nodiscard]] std::string log_folder(std::uint32_t attempt) const;
 
-  /// Replaces an update that is still waiting.
+  /// Replaces an update of the same attempt that is still waiting.
   void update(Record record);
+  void save_stacks(std::uint32_t attempt, std::string text);
+  /// Waits a moment for all to be written.
+  void flush();
 
  private:
   void run();
+  void save(const std::string& path, std::function<std::string()> content);
   void give_warning();
 
   RecordPaths paths_;
@@ -36,7 +41,8 @@ class Recorder {
   Descriptor lock_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::optional<Record> next_;
+  std::deque<std::pair<std::string, std::function<std::string()>>> files_;
+  bool writing_ = false;
   bool closing_ = false;
   std::thread thread_;
 };

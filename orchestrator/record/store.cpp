@@ -58,6 +58,7 @@ Record read_record(const std::string& id, bool with_ranks) {
   }
   status.state = State::lost;
   status.waiting.reset();
+  status.suspended = false;
   for (RankStatus& rank : status.ranks) {
     if (!has_ended(rank.state)) rank.state = State::lost;
   }

@@ -48,7 +48,8 @@ void Stalls::report(Rank rank, Report report, Instant now) {
   report.description = printable(report.description);
   report.verdict.message = printable_lines(report.verdict.message);
   if (report.kind == Report::Kind::waiting || report.kind == Report::Kind::cut_off) {
-    const Instant since = now - report.waited;
+    // A rank's clock runs on while the job is suspended; otherwise it reports well within this.
+    const Instant since = now - std::min<Duration>(report.waited, 1s);
     group.waits[rank] = {std::move(report), since, now};
   } else if (report.kind == Report::Kind::vanished) {
     group.departed.try_emplace(rank, Departure{now});

@@ -63,7 +63,7 @@ StartingPoint choose_starting_point(const Survey& survey) {
     check_stays_inside(file.path);
     const std::string path = project.folder + "/" + file.path;
     const Copy copy = compare(path, file);
-    if (copy == Copy::different) {
+    if (copy == Copy::different && !survey.is_restart) {
       throw UsageError(formatted(
           "its copy of {} differs from the one here\n"
           "update or remove it, or run each host's own with --workdir (this trun has no --sync)",

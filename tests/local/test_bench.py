@@ -14,7 +14,21 @@ FACTORS = {
 
 @pytest.mark.parametrize("backend", ["cpu", "nccl"])
 def test_every_collective_has_the_formulas_of_nccl_tests(local, backend):
-    options = ["-n", "3", "-b", "1K", "-e", "1M", "-f", "32", "--iters", "2", "--root", "2", "--json"]
+    options = [
+        "-n",
+        "3",
+        "-b",
+        "1K",
+        "-e",
+        "1M",
+        "-f",
+        "32",
+        "--iters",
+        "2",
+        "--root",
+        "2",
+        "--json",
+    ]
     options += with_gpus(local.tmp, 3) if backend == "nccl" else []
     for name, factor in FACTORS.items():
         report = local.run("bench", name, *options).json()

@@ -59,7 +59,7 @@ TEST_CASE_FIXTURE(RunningJob,
                   "the first failure decides, and the job ends only when hosts are clean") {
   CHECK(job.status().state == State::running);
   CHECK(grace_in(step(event::Received{1, RankExited{1, 3 << 8}})) == 5s);
-  step(event::Received{0, RankExited{0, SIGTERM}});
+  step(event::Received{0, RankExited{0, SIGTERM, SIGTERM}});
   end_host(1);
   CHECK(!job.finished());
   end_host(0);

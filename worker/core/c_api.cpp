@@ -8,6 +8,7 @@
 #include "transport/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/core/core.hpp"
+#include "worker/core/last_error.hpp"
 
 using namespace trun;
 using namespace trun::worker;
@@ -32,9 +33,6 @@ struct trun_bytes_list {
 
 namespace {
 
-thread_local std::string error_message;
-thread_local std::vector<int> error_ranks;
-
 struct OpenWorkers {
   std::mutex mutex;
   std::set<trun_worker*> workers;
@@ -54,25 +52,6 @@ OpenWorkers* open_workers = nullptr;
   const std::scoped_lock lock(open_workers->mutex);
   for (trun_worker* worker : open_workers->workers) {
     if (!worker->busy.test_and_set()) worker->core.take_leave();
-  }
-}
-
-trun_status fail(trun_status status, std::string message, std::span<const Rank> ranks = {}) {
-  error_message = std::move(message);
-  error_ranks.assign(ranks.begin(), ranks.end());
-  return status;
-}
-
-trun_status guarded(const auto& action) noexcept {
-  try {
-    action();
-    return TRUN_OK;
-  } catch (Fault& fault) {
-    return fail(fault.status, std::move(fault.message), fault.ranks);
-  } catch (const UsageError& error) {
-    return fail(TRUN_ERROR_USAGE, error.what());
-  } catch (const std::exception& error) {
-    return fail(TRUN_ERROR_SYSTEM, error.what());
   }
 }
 
@@ -168,13 +147,6 @@ int number_of(const trun_worker* worker, std::uint32_t RankIdentity::* field) {
 }  // namespace
 
 const char* trun_version() { return TRUN_VERSION; }
-const char* trun_error_message() { return error_message.c_str(); }
-
-const int* trun_error_ranks(size_t* count) {
-  *count = error_ranks.size();
-  return error_ranks.data();
-}
-
 trun_status trun_worker_create(const trun_worker_options* options, trun_worker** worker) {
   return guarded([&] {
     if (worker == nullptr) refuse("`worker` is NULL");

@@ -1,5 +1,6 @@
 #include "worker/core/supervisor.hpp"
 
+#include <ctime>
 #include <utility>
 
 namespace trun::worker {
@@ -25,6 +26,17 @@ std::vector<std::string> Supervisor::call(Signature signature, std::string paylo
                                 [this] { check_interrupt(); });
   if (answer.verdict.status != CallStatus::ok) throw Fault::of(std::move(answer.verdict));
   return std::move(answer.payloads);
+}
+
+void Supervisor::finish() {
+  completed_ = position_.entered;
+  // The coarse clock, because a small allreduce takes only a few readings of the exact one.
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  const std::int64_t slot = now.tv_sec * 5 + now.tv_nsec / 200'000'000;
+  if (std::exchange(progress_slot_, slot) != slot && client_) {
+    client_->send(Report{.kind = Report::Kind::progress});
+  }
 }
 
 void Supervisor::still_waiting(Duration waited, std::optional<Rank> peer) {

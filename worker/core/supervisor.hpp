@@ -26,7 +26,7 @@ class Supervisor {
     request_ = request;
     if (request == nullptr || !request->operation.is_message()) ++position_.entered;
   }
-  void finish() { completed_ = position_.entered; }
+  void finish();
 
   /// Called again and again while nothing moves. Throws Fault once the wait is to be given up.
   void still_waiting(Duration waited, std::optional<Rank> peer);
@@ -54,6 +54,7 @@ class Supervisor {
   const Request* request_ = nullptr;
   std::uint64_t serial_ = 0;
   bool wait_reported_ = false;
+  std::int64_t progress_slot_ = 0;
 };
 
 }  // namespace trun::worker

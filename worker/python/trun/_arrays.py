@@ -124,7 +124,9 @@ def _of_cuda_array(array: Any, facts: dict[str, Any]) -> Memory:
     for axis, stride in enumerate(facts.get("strides") or ()):
         if shape[axis] > 1 and stride != item_bytes * math.prod(shape[axis + 1 :]):
             raise _strided("cupy.ascontiguousarray")
-    name = f"{_KINDS[kind]}{item_bytes * 8}" if kind in _KINDS and order != ">" else facts["typestr"]
+    name = (
+        f"{_KINDS[kind]}{item_bytes * 8}" if kind in _KINDS and order != ">" else facts["typestr"]
+    )
     if str(getattr(array, "dtype", "")) == "bfloat16":
         name = "bfloat16"
     address, read_only = facts["data"]

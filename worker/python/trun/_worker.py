@@ -135,7 +135,9 @@ class Worker:
         (data,) = self._exchange(c.trun_broadcast_object, timeout, given, _rank(root))
         return value if root == self.rank else pickle.loads(data)
 
-    def gather_object(self, value: T, root: int = 0, timeout: float | None = None) -> list[T] | None:
+    def gather_object(
+        self, value: T, root: int = 0, timeout: float | None = None
+    ) -> list[T] | None:
         """Returns every rank's value on the root, and None on the others."""
         items = self._exchange(c.trun_gather_object, timeout, value, _rank(root))
         return [pickle.loads(data) for data in items] if root == self.rank else None
@@ -216,7 +218,9 @@ class Worker:
         count = self._part_of(data)
         out = new_like(array, data.shape) if out is None else out
         to = self._output(out, data, data.length)
-        self._call(c.trun_alltoall, timeout, data.stream, data.address, to.address, count, data.type)
+        self._call(
+            c.trun_alltoall, timeout, data.stream, data.address, to.address, count, data.type
+        )
         return out
 
     def send(self, array: Any, dst: int, timeout: float | None = None) -> None:
@@ -260,7 +264,9 @@ class Worker:
             raise UsageError("one array is on the GPU and the other is not")
         return to
 
-    def _exchange(self, function: Any, timeout: float | None, value: Any, *root: int) -> list[bytes]:
+    def _exchange(
+        self, function: Any, timeout: float | None, value: Any, *root: int
+    ) -> list[bytes]:
         data = pickle.dumps(value, protocol=5)  # One protocol, whatever Python each host has.
         items = ctypes.c_void_p()
         self._call(function, timeout, None, data, len(data), *root, ctypes.byref(items))

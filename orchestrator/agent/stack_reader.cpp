@@ -1,0 +1,149 @@
+#include "orchestrator/agent/stack_reader.hpp"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+#include "orchestrator/agent/descendants.hpp"
+#include "orchestrator/launcher/control_port.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr Duration time_limit = 20s;
+constexpr std::size_t tools_at_once = 8;
+constexpr std::size_t frames_max = 64;
+
+std::string proc_file(pid_t pid, const char* name) {
+  return std::string(trim(read_file(formatted("/proc/{}/{}", pid, name), 4096).value_or("")));
+}
+
+/// A wrapper script only waits; the program under it is what hangs.
+pid_t process_at_work(pid_t pid, const std::vector<Descendant>& all) {
+  constexpr std::array wrappers{"do_wait", "kernel_wait4", "sigsuspend", "__sigsuspend",
+                                "sigsuspend.isra.0"};
+  const auto child = std::ranges::find(all, pid, &Descendant::parent);
+  const bool waits = std::ranges::count(wrappers, proc_file(pid, "wchan")) > 0 ||
+                     proc_file(pid, "comm").ends_with("sh");
+  return child != all.end() && waits ? process_at_work(child->pid, all) : pid;
+}
+
+std::string frames_from_proc(pid_t pid) {
+  static const std::map<std::uint64_t, const char*> calls{
+      {SYS_read, "read"},
+      {SYS_write, "write"},
+      {SYS_futex, "futex (a lock, or another thread)"},
+      {SYS_nanosleep, "nanosleep"},
+      {SYS_clock_nanosleep, "clock_nanosleep"},
+      {SYS_ppoll, "ppoll"},
+      {SYS_pselect6, "pselect"},
+      {SYS_recvfrom, "recvfrom"},
+      {SYS_sendto, "sendto"},
+      {SYS_wait4, "wait4"},
+      {SYS_connect, "connect"},
+      {SYS_accept4, "accept"},
+      {SYS_openat, "openat"},
+      {SYS_ioctl, "ioctl"}};
+  const std::string status = proc_file(pid, "status");
+  const std::size_t state = std::min(status.find("State:"), status.size());
+  std::string frames = formatted("{}, {}\n", proc_file(pid, "comm"),
+                                 printable(split(status.substr(state), '\n').front()));
+  if (const auto number = parse_unsigned(split(proc_file(pid, "syscall"), ' ').front())) {
+    frames += formatted("system call {}\n",
+                        calls.contains(*number) ? calls.at(*number) : std::to_string(*number));
+  }
+  if (const std::string wait = proc_file(pid, "wchan"); wait.size() > 1)
+    frames += "kernel function " + wait + "\n";
+  return frames;
+}
+
+std::string frames_from_py_spy(std::string_view output) {
+  const std::size_t main = output.find("\"MainThread\"\n");
+  const std::size_t thread = main != std::string_view::npos ? main : output.find("\nThread ");
+  if (thread == std::string_view::npos) return "";
+  const auto lines = split(output.substr(thread + 1), '\n');
+  std::string frames;
+  for (std::size_t at = 1; at < lines.size() && at <= frames_max && lines[at].starts_with(' ');
+       ++at) {
+    frames += formatted("{}\n", trim(lines[at]));
+  }
+  return frames;
+}
+
+/// "#3  0x7f12 in poll (fds=...) at poll.c:29" becomes "poll at poll.c:29".
+std::string frames_from_gdb(std::string_view output) {
+  std::string frames;
+  for (std::string_view line : split(output, '\n')) {
+    if (!line.starts_with('#')) continue;
+    line = trim(line.substr(std::min(line.find(' '), line.size())));
+    if (line.starts_with("0x") && contains(line, " in ")) line.remove_prefix(line.find(" in ") + 4);
+    const std::string_view name = line.substr(0, line.find(" ("));
+    const std::string_view place = line.substr(line.rfind(')') + 1);
+    if (name != "??") frames += formatted("{}{}\n", printable(name, 120), place);
+  }
+  return frames;
+}
+
+}  // namespace
+
+StackReader::StackReader(EventLoop& loop, const std::map<Rank, pid_t>& ranks,
+                         const std::string& path, std::function<void(Stacks)> done)
+    : loop_(loop),
+      py_spy_(find_in_path("py-spy", path)),
+      gdb_(find_in_path("gdb", path)),
+      timer_(loop),
+      done_(std::move(done)) {
+  const std::vector<Descendant> all = descendants();
+  for (const auto& [rank, own_pid] : ranks) {
+    const pid_t pid = process_at_work(own_pid, all);
+    targets_.push_back({pid, {rank, "/proc", frames_from_proc(pid)}});
+  }
+  timer_.start(time_limit, [this] { finish(); });
+  begin_some();
+}
+
+void StackReader::begin_some() {
+  while (begun_ < targets_.size() && begun_ - ended_ < tools_at_once)
+    try_next_tool(targets_[begun_++]);
+  if (ended_ == targets_.size()) timer_.start(0ms, [this] { finish(); });
+}
+
+void StackReader::try_next_tool(Target& target) {
+  if (target.next == Tool::py_spy && !py_spy_) target.next = Tool::gdb;
+  if (target.next == Tool::gdb && !gdb_) target.next = Tool::none;
+  if (target.next == Tool::none) {
+    ++ended_;
+    return;
+  }
+  const bool is_gdb = target.next == Tool::gdb;
+  const std::string pid = std::to_string(target.pid);
+  const Command command = is_gdb
+                              ? Command{*gdb_,
+                                        {"gdb", "-batch", "-nx", "-readnever", "-iex",
+                                         "set auto-load off", "-iex", "set debuginfod enabled off",
+                                         "-p", pid, "-ex", formatted("bt {}", frames_max)}}
+                              : Command{*py_spy_, {"py-spy", "dump", "--pid", pid}};
+  loop_.retire(std::move(target.capture));
+  target.capture = std::make_unique<Capture>(
+      loop_, command, time_limit, [this, &target, is_gdb](const Capture::Result& result) {
+        const std::string frames =
+            is_gdb ? frames_from_gdb(result.output) : frames_from_py_spy(result.output);
+        if (!frames.empty()) target.stack = {target.stack.rank, is_gdb ? "gdb" : "py-spy", frames};
+        target.next = is_gdb || !frames.empty() ? Tool::none : Tool::gdb;
+        try_next_tool(target);
+        begin_some();
+      });
+}
+
+void StackReader::finish() {
+  Stacks stacks;
+  for (Target& target : targets_) {
+    target.capture.reset();
+    stacks.ranks.push_back(std::move(target.stack));
+  }
+  done_(std::move(stacks));
+}
+
+}  // namespace trun

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "transport/agent_messages.hpp"
+#include "transport/command_stream.hpp"
+
+namespace trun {
+
+/// Reads the main thread's stack of each rank, with the best tool that works on it.
+class StackReader {
+ public:
+  /// `done` runs once, from the loop, unless this is destroyed first. Tools are sought on `path`.
+  StackReader(EventLoop& loop, const std::map<Rank, pid_t>& ranks, const std::string& path,
+              std::function<void(Stacks)> done);
+
+ private:
+  enum class Tool : std::uint8_t { py_spy, gdb, none };
+  struct Target {
+    pid_t pid;
+    RankStack stack;
+    Tool next = Tool::py_spy;
+    std::unique_ptr<Capture> capture{};
+  };
+
+  void begin_some();
+  void try_next_tool(Target& target);
+  void finish();
+
+  EventLoop& loop_;
+  std::optional<std::string> py_spy_;
+  std::optional<std::string> gdb_;
+  std::vector<Target> targets_;
+  std::size_t begun_ = 0;
+  std::size_t ended_ = 0;
+  Timer timer_;
+  std::function<void(Stacks)> done_;
+};
+
+}  // namespace trun

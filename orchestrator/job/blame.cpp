@@ -1,0 +1,145 @@
+#include "orchestrator/job/blame.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "transport/text.hpp"
+#include "transport/wait_status.hpp"
+
+namespace trun {
+namespace {
+
+int signal_of(const RankExited& exited) {
+  return WIFSIGNALED(exited.wait_status) ? WTERMSIG(exited.wait_status) : 0;
+}
+
+/// Also by a handler that exits, whatever its status.
+bool was_stopped(const RankExited& exited) {
+  const int signal = signal_of(exited);
+  return exited.signal_sent != 0 &&
+         (signal == 0 || signal == SIGTERM || signal == exited.signal_sent);
+}
+
+Echo echo_of(const RankExited& exited, const LastWords& words) {
+  const int signal = signal_of(exited);
+  if (signal == SIGPIPE) return Echo::connection;
+  return signal == 0 || signal == SIGABRT ? words.echo() : Echo::none;
+}
+
+std::string describe_end(const RankExited& exited) {
+  std::string text = describe_exit(exited.wait_status);
+  if (signal_of(exited) != 0)
+    text += was_stopped(exited) ? ", which trun sent" : ", which trun did not send";
+  if (exit_code_of(exited.wait_status) == exit_status::signal_base + SIGKILL) {
+    if (signal_of(exited) == 0) text += ", as a shell does when SIGKILL ends its command";
+    text += "; its peak memory was " + format_bytes(exited.peak_bytes);
+  }
+  if (exited.out_of_memory)
+    text += "\nthe kernel's OOM killer struck there at that moment: memory ran out";
+  return text;
+}
+
+}  // namespace
+
+void Blame::add(const RankExited& exited, int pid, std::optional<Collectives::Cause> told) {
+  const Rank rank = exited.rank;
+  const int code = exit_code_of(exited.wait_status);
+  if (code == 0) {
+    (exited.signal_sent == 0 ? succeeded_ : stopped_).push_back(rank);
+    return;
+  }
+  const LastWords words(exited.last_words);
+  const std::string who = formatted("{} (pid {})", plan_.describe(std::array{rank}), pid);
+  Suspect suspect{
+      {FailureKind::rank, code, who + " " + describe_end(exited), rank, plan_.node_of(rank).name},
+      echo_of(exited, words),
+      exited};
+  if (was_stopped(exited)) {
+    const bool followed = told || (words.has_traceback() && words.echo() != Echo::none);
+    (followed ? followed_ : stopped_).push_back(rank);
+    if (followed || !words.has_traceback() || raised_then_stopped_) return;
+    suspect.failure.reason = who + " raised an exception, but had not exited when trun stopped it";
+    raised_then_stopped_ = std::move(suspect);
+    return;
+  }
+  if (told && (signal_of(exited) == 0 || signal_of(exited) == SIGABRT)) {
+    suspect = {told->failure, told->is_echo ? Echo::peer_gone : Echo::none};
+  }
+  (suspect.echo == Echo::none && suspect.exited ? failed_ : followed_).push_back(rank);
+  one_gave_up_waiting_ = one_gave_up_waiting_ || suspect.echo == Echo::peer_silent;
+  consider(std::move(suspect));
+}
+
+void Blame::add(Failure failure) { consider({std::move(failure)}); }
+
+void Blame::consider(Suspect suspect) {
+  // The two kinds of echo from a library count alike.
+  const auto distance = [](Echo echo) { return std::min(echo, Echo::peer_gone); };
+  if (!first_ || distance(suspect.echo) < distance(first_->echo)) first_ = std::move(suspect);
+}
+
+bool Blame::is_certain() const {
+  if (!first_) return false;
+  const bool names_a_leaver =
+      !first_->exited && std::ranges::count(succeeded_, first_->failure.rank) > 0;
+  return first_->echo == Echo::none || names_a_leaver;
+}
+
+std::optional<Blame::Suspect> Blame::find_origin(const Suspect& first) const {
+  if (is_certain()) return std::nullopt;
+  Suspect origin = raised_then_stopped_.value_or(first);
+  origin.failure.exit_code = first.failure.exit_code;
+  if (raised_then_stopped_) return origin;
+  if (!first.exited || first.echo == Echo::connection) return std::nullopt;
+
+  const bool hung = one_gave_up_waiting_ && stopped_.size() == 1;
+  if (!hung && succeeded_.empty()) return std::nullopt;
+  const Rank rank = hung ? stopped_.front() : succeeded_.front();
+  origin.failure.reason = formatted("{} {}\n{}:", plan_.describe(std::array{rank}),
+                                    hung ? "kept the other ranks waiting until they gave up"
+                                         : "exited with status 0 while other ranks still needed it",
+                                    first.failure.reason);
+  origin.failure.rank = rank;
+  origin.failure.host = plan_.node_of(rank).name;
+  return origin;
+}
+
+std::string Blame::describe_others(std::optional<Rank> culprit) const {
+  std::vector<std::string> clauses;
+  const auto add_clause = [&](std::vector<Rank> ranks, std::string_view fate) {
+    std::erase(ranks, culprit);
+    std::ranges::sort(ranks);
+    if (ranks.empty()) return;
+    clauses.push_back(formatted("{} {} {}", ranks.size() == 1 ? "rank" : "ranks",
+                                printable(format_ranges(ranks), 60), fate));
+  };
+  add_clause(failed_, "also failed");
+  add_clause(followed_, "only followed");
+  add_clause(stopped_, "stopped at trun's signal");
+  return join(clauses, "; ");
+}
+
+Failure Blame::verdict() const {
+  Suspect culprit = find_origin(first_.value()).value_or(*first_);
+  Failure& failure = culprit.failure;
+  if (failure.kind == FailureKind::interrupted) return failure;
+
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(failure.reason, '\n')) lines.emplace_back(line);
+  lines.resize(std::min(lines.size(), verdict_lines_max - 1));
+  if (culprit.exited) {
+    for (const std::string& line :
+         LastWords(culprit.exited->last_words).excerpt(verdict_lines_max - 1 - lines.size())) {
+      lines.push_back("  " + line);
+    }
+  }
+  if (std::string others = describe_others(failure.rank); !others.empty())
+    lines.push_back(std::move(others));
+  failure.reason = join(lines, "\n");
+  return failure;
+}
+
+}  // namespace trun

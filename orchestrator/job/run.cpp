@@ -1,0 +1,265 @@
+#include "orchestrator/job/run.hpp"
+
+#include <algorithm>
+#include <array>
+#include <variant>
+
+#include "transport/text.hpp"
+#include "transport/wait_status.hpp"
+
+namespace trun {
+namespace {
+
+// A stop that takes longer than this says what it waits for.
+constexpr Duration slow_stop = 1s;
+// A failing rank often closes its connections well before it exits. After an echo, it gets this
+// long to end by itself, because SIGTERM would wipe out its exit status.
+constexpr Duration cause_wait = 3s;
+
+}  // namespace
+
+Run::Run(Context& context, Plan plan, bool may_restart)
+    : context_(context),
+      status_(context.status),
+      plan_(std::move(plan)),
+      may_restart_(may_restart),
+      collectives_(plan_, context.spec.timing),
+      hosts_starting_(plan_.nodes.size()),
+      ranks_left_(plan_.world_size()) {
+  status_.ranks.clear();
+  for (const Node& node : plan_.nodes) {
+    nodes_[node.host] = &node;
+    busy_.insert(node.host);
+    status_.ranks.resize(status_.ranks.size() + node.rank_count, {.host = node.name});
+  }
+  ++context_.revision;
+}
+
+void Run::receive(HostIndex host, FromAgent message) {
+  const Instant now = context_.now;
+  Actions& actions = context_.actions;
+  std::visit(
+      Overloaded{
+          [&](const Started& started) { on_started(host, started); },
+          [&](const RankExited& exited) {
+            check_rank(host, exited.rank);
+            on_exit(exited);
+          },
+          [&](const Finished& finished) { on_finished(host, finished); },
+          [&](Output& output) {
+            check_rank(host, output.rank);
+            if (output.stream > Stream::err) throw ProtocolError("output on an unknown stream");
+            hangs_.note_activity();
+            collectives_.note_output(output.rank, output.bytes);
+            actions.emplace_back(action::Print{host, std::move(output)});
+          },
+          [&](const InputCredit& credit) { actions.emplace_back(action::ReadStdin{credit.bytes}); },
+          [&](Arrivals& batch) {
+            for (Arrival& arrival : batch.arrivals) {
+              check_rank(host, arrival.ticket.rank);
+              const std::size_t before = actions.size();
+              collectives_.arrive(std::move(arrival), now, actions);
+              if (actions.size() > before) hangs_.note_activity();
+            }
+          },
+          [&](const Withdrawal& withdrawal) {
+            check_rank(host, withdrawal.ticket.rank);
+            collectives_.withdraw(withdrawal.ticket, now, actions);
+          },
+          [&](RankReport& news) {
+            check_rank(host, news.rank);
+            news.report.kind == Report::Kind::progress
+                ? hangs_.note_activity()
+                : collectives_.report(std::move(news), now, actions);
+          },
+          [&](Stacks& stacks) {
+            for (const RankStack& stack : stacks.ranks) check_rank(host, stack.rank);
+            hangs_.receive(host, std::move(stacks));
+            collect_stacks();
+          },
+          [](const ProbeResult& /*late*/) {},
+          [](const auto&) { throw ProtocolError("a message that belongs before the start"); },
+      },
+      message);
+}
+
+void Run::check_rank(HostIndex host, Rank rank) const {
+  if (rank >= plan_.world_size() || plan_.node_of(rank).host != host) {
+    throw ProtocolError(formatted("rank {} is not on this host", rank));
+  }
+}
+
+void Run::on_started(HostIndex host, const Started& started) {
+  const Node& node = *nodes_.at(host);
+  const std::size_t count = started.pids.size();
+  if (status_.ranks[node.first_rank].state != State::starting ||
+      (started.problem ? count >= node.rank_count : count != node.rank_count)) {
+    throw ProtocolError("a start that does not match the plan");
+  }
+  Rank rank = node.first_rank;
+  for (const int pid : started.pids)
+    status_.ranks[rank++] = {.host = node.name, .state = State::running, .pid = pid};
+  ++context_.revision;
+  if (const auto& problem = started.problem) {
+    status_.ranks[rank].state = State::failed;
+    status_.ranks[rank].exit_code = problem->exit_status;
+    stop({FailureKind::rank, problem->exit_status,
+          formatted("{} could not start: {}", plan_.describe(std::array{rank}),
+                    printable(problem->text, 1000)),
+          rank, node.name},
+         context_.spec.timing.failure_grace);
+  }
+  if (--hosts_starting_ == 0 && !is_stopping()) status_.state = State::running;
+}
+
+void Run::on_exit(const RankExited& exited) {
+  RankStatus& rank = status_.ranks[exited.rank];
+  if (rank.state != State::running) throw ProtocolError("the exit of a rank that was not running");
+  const int code = exit_code_of(exited.wait_status);
+  rank.exit_code = code;
+  rank.state = code == 0 ? State::succeeded : State::failed;
+  if (exited.signal_sent != 0) rank.state = State::stopped;
+  ++context_.revision;
+  --ranks_left_;
+  blame_.add(exited, rank.pid.value_or(0),
+             collectives_.cause_of_exit(exited.rank, code, context_.now));
+  if (blame_.has_failure()) stop_due_ = std::min(stop_due_, context_.now + cause_wait);
+  if (ranks_left_ == 0 || blame_.is_certain()) begin_stop(context_.spec.timing.failure_grace);
+  collectives_.rank_exited(exited.rank, context_.now, context_.actions);
+}
+
+void Run::on_finished(HostIndex host, const Finished& finished) {
+  if (!is_stopping()) lose_host(host, "trun's agent ended its ranks unasked");
+  end_host(host);
+  if (finished.survivors.empty()) return;
+  std::vector<std::string> pids;
+  pids.reserve(finished.survivors.size());
+  for (const int pid : finished.survivors) pids.push_back(std::to_string(pid));
+  context_.say(
+      Tone::error,
+      formatted(
+          "{}: SIGKILL did not end pid {}; it is stuck in the kernel, or belongs to another user",
+          context_.name_of(host), list_some(pids)));
+}
+
+void Run::lose_host(HostIndex host, const std::string& reason) {
+  if (!lost_.insert(host).second) return;
+  const Node& node = *nodes_.at(host);
+  std::vector<Rank> ranks;
+  for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
+    if (!has_ended(status_.ranks[rank].state)) ranks.push_back(rank);
+  }
+  if (ranks.empty()) {
+    context_.say(Tone::warning,
+                 formatted("host {} lost after its ranks had ended: {}", node.name, reason));
+    return;
+  }
+  const std::string text =
+      formatted("host {} lost, with {} {}: {}", node.name, ranks.size() == 1 ? "rank" : "ranks",
+                format_ranges(ranks), reason);
+  if (blame_.is_certain()) context_.say(Tone::warning, text);
+  stop({FailureKind::host, exit_status::host, text, ranks.front(), node.name},
+       context_.spec.timing.failure_grace);
+}
+
+void Run::end_host(HostIndex host) {
+  busy_.erase(host);
+  hangs_.host_ended(host);
+  collect_stacks();
+}
+
+void Run::tick(const event::Tick& tick) {
+  collectives_.tick(context_.now, context_.actions);
+  collect_stacks();
+  if (context_.now >= stop_due_) begin_stop(context_.spec.timing.failure_grace);
+  if (is_stopping()) {
+    note_slow_stop();
+    return;
+  }
+  if (tick.reader_is_behind) hangs_.note_activity();
+  collectives_.warn_of_long_wait(context_.now, context_.actions);
+  publish_waiting();
+  hangs_.check();
+}
+
+void Run::ask_stacks() {
+  hangs_.ask_stacks();
+  collect_stacks();
+}
+
+void Run::collect_stacks() {
+  const auto stall = hangs_.collect();
+  if (stall && !is_stopping()) stop(*stall, context_.spec.timing.failure_grace);
+}
+
+void Run::publish_waiting() {
+  auto waiting = collectives_.waiting(context_.now);
+  const auto& before = status_.waiting;
+  // A reader works out the time from the record, so a wait that only grows is no change.
+  const bool same = waiting && before && waiting->description == before->description &&
+                    waiting->missing == before->missing && waiting->waited > before->waited;
+  if (!same && (waiting || before)) ++context_.revision;
+  status_.waiting = std::move(waiting);
+}
+
+void Run::stop(const Failure& cause, Duration grace) {
+  if (is_stopping() && !blame_.has_failure()) return;  // All ranks have succeeded.
+  blame_.add(cause);
+  begin_stop(grace);
+}
+
+void Run::begin_stop(Duration grace) {
+  if (is_stopping()) return;
+  stop_began_ = context_.now;
+  if (blame_.has_failure()) status_.failure = blame_.verdict();
+  status_.state = may_restart_ && status_.failure ? State::restarting : State::stopping;
+  status_.waiting.reset();
+  ++context_.revision;
+  send_stop(grace);
+}
+
+void Run::kill() {
+  slow_stop_noted_ = true;
+  send_stop(0ms);
+}
+
+void Run::send_stop(Duration grace) {
+  kill_at_ = std::min(kill_at_, context_.now + grace);
+  context_.send({busy_.begin(), busy_.end()}, Stop{grace});
+}
+
+void Run::note_slow_stop() {
+  if (!status_.failure || busy_.empty() || slow_stop_noted_) return;
+  const Instant now = context_.now;
+  const bool interrupted = status_.failure->kind == FailureKind::interrupted;
+  if (now - stop_began_.value() < (interrupted ? slow_stop / 4 : slow_stop)) return;
+  slow_stop_noted_ = true;
+  std::vector<std::string> hosts;
+  hosts.reserve(busy_.size());
+  for (const HostIndex host : busy_) hosts.push_back(context_.name_of(host));
+  const std::vector<Rank> running = ranks_running();
+  const auto left = std::chrono::ceil<std::chrono::seconds>(std::max(kill_at_, now) - now);
+  context_.say(Tone::warning, formatted("{}; waiting{} for {} to stop (Ctrl-C kills at once)",
+                                        split(status_.failure->reason, '\n').front(),
+                                        left > 0s ? " up to " + format_duration(left) : "",
+                                        running.empty() ? "processes on " + list_some(hosts)
+                                                        : plan_.describe(running)));
+}
+
+std::vector<Rank> Run::ranks_running() const {
+  std::vector<Rank> ranks;
+  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+    if (!has_ended(status_.ranks[rank].state) && is_busy(plan_.node_of(rank).host))
+      ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::optional<Failure> Run::conclude() {
+  for (RankStatus& rank : status_.ranks) {
+    if (!has_ended(rank.state)) rank.state = rank.pid ? State::lost : State::stopped;
+  }
+  return blame_.has_failure() ? std::optional(blame_.verdict()) : std::nullopt;
+}
+
+}  // namespace trun

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "orchestrator/job/blame.hpp"
+#include "orchestrator/job/hang_watch.hpp"
+
+namespace trun {
+
+/// One attempt, from the start of its ranks until every host is clean or given up.
+class Run {
+ public:
+  /// `context` must outlive this. With `may_restart`, a failure leaves the job `restarting`.
+  Run(Context& context, Plan plan, bool may_restart);
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  /// Throws ProtocolError.
+  void receive(HostIndex host, FromAgent message);
+  /// The host can no longer be relied on, though it may yet send Finished.
+  void lose_host(HostIndex host, const std::string& reason);
+  /// Nothing more will come from the host.
+  void end_host(HostIndex host);
+  void tick(const event::Tick& tick);
+
+  /// `cause` is the verdict, unless something has failed already.
+  void stop(const Failure& cause, Duration grace);
+  void kill();
+  void ask_stacks();
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] bool is_busy(HostIndex host) const { return busy_.contains(host); }
+  [[nodiscard]] const std::set<HostIndex>& busy_hosts() const { return busy_; }
+  [[nodiscard]] bool is_stopping() const { return stop_began_.has_value(); }
+  [[nodiscard]] bool is_over() const { return is_stopping() && busy_.empty(); }
+  [[nodiscard]] std::vector<Rank> ranks_running() const;
+  /// Once it is over: nothing if it succeeded.
+  [[nodiscard]] std::optional<Failure> conclude();
+
+ private:
+  void on_started(HostIndex host, const Started& started);
+  void on_exit(const RankExited& exited);
+  void on_finished(HostIndex host, const Finished& finished);
+  void check_rank(HostIndex host, Rank rank) const;
+  void collect_stacks();
+  void publish_waiting();
+  void begin_stop(Duration grace);
+  void send_stop(Duration grace);
+  void note_slow_stop();
+
+  Context& context_;
+  JobStatus& status_;
+  Plan plan_;
+  bool may_restart_;
+  std::map<HostIndex, const Node*> nodes_;
+  std::set<HostIndex> busy_;
+  std::set<HostIndex> lost_;
+  Collectives collectives_;
+  Blame blame_{plan_};
+  HangWatch hangs_{context_, plan_, busy_};
+  std::size_t hosts_starting_;
+  std::size_t ranks_left_;
+  Instant stop_due_ = Instant::max();
+  std::optional<Instant> stop_began_;
+  Instant kill_at_ = Instant::max();
+  bool slow_stop_noted_ = false;
+};
+
+}  // namespace trun

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+
+#include "orchestrator/job/status.hpp"
+#include "orchestrator/launcher/control_port.hpp"
+#include "orchestrator/plan/plan.hpp"
+
+namespace trun {
+
+/// One gathering of all running ranks' stacks.
+class StackRound {
+ public:
+  /// `plan` must outlive this.
+  StackRound(const Plan& plan, std::set<HostIndex> hosts, Instant now);
+
+  void receive(HostIndex host, std::vector<RankStack> stacks);
+  void give_up(HostIndex host) { awaited_.erase(host); }
+  [[nodiscard]] bool is_over(Instant now) const { return awaited_.empty() || now >= deadline_; }
+
+  /// Equal stacks together, the rarest first.
+  [[nodiscard]] std::string report(std::span<const RankStatus> ranks) const;
+
+  struct Odd {
+    std::vector<Rank> ranks;
+    std::string frames;
+  };
+  /// The ranks with the rarest stack, if that is rarer than another.
+  [[nodiscard]] std::optional<Odd> odd_ranks() const;
+
+ private:
+  struct Group {
+    std::vector<Rank> ranks;
+    std::string source;
+    std::string frames;
+  };
+  [[nodiscard]] std::vector<Group> groups() const;
+
+  const Plan& plan_;
+  std::set<HostIndex> awaited_;
+  Instant deadline_;
+  std::map<std::pair<std::string, std::string>, std::set<Rank>> ranks_by_stack_;
+};
+
+}  // namespace trun
