@@ -71,6 +71,7 @@ void JobFlags::add_placement(Flags& flags) {
   });
   flags.option("--placement", "P", "pack (default), spread, strict-pack, strict-spread",
                [&](const auto& value) {
+                 placement_given_ = true;
                  request.placement = static_cast<Placement>(
                      parse_choice(value, {"pack", "spread", "strict-pack", "strict-spread"}));
                });
@@ -176,6 +177,7 @@ void JobFlags::add_output(Flags& flags) {
                [this](const auto& value) {
                  pty_ = static_cast<Pty>(parse_choice(value, {"auto", "always", "never"}));
                });
+  flags.flag("--fold", "Merge equal lines from several ranks as [0-63]", console.fold);
   flags.flag("-q,--quiet", "Only errors from trun itself", options_.quiet);
 }
 
@@ -204,6 +206,8 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   spec.token = random_hex(token_bytes);
   spec.command = std::move(command);
   spec.terminal = rank_terminal();
+  spec.request.pool = at_home == AtHome::pool;
+  if (spec.request.pool && !placement_given_) spec.request.placement = Placement::spread;
   spec.host_list = hosts_ ? load_hosts(*hosts_, home_folder()) : this_machine();
   spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
   if (const std::size_t listed = spec.host_list.hosts.size(); spec.restarts.min_hosts > listed) {

@@ -14,7 +14,7 @@ class JobFlags {
   JobFlags& operator=(const JobFlags&) = delete;
 
   /// The ranks of a job whose flags name neither hosts nor a count.
-  enum class AtHome : std::uint8_t { one_rank, all_gpus };
+  enum class AtHome : std::uint8_t { one_rank, all_gpus, pool };
 
   /// Reads the host list and looks at the command's files. Throws Error.
   [[nodiscard]] JobSpec make_spec(std::vector<std::string> command,
@@ -35,6 +35,7 @@ class JobFlags {
 
   std::optional<std::string> hosts_;
   Pty pty_ = Pty::automatic;
+  bool placement_given_ = false;
   JobSpec spec_;
   LaunchOptions options_;
 };

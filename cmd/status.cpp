@@ -3,6 +3,7 @@
 
 #include "cmd/commands.hpp"
 #include "cmd/print.hpp"
+#include "orchestrator/job/pool.hpp"
 #include "orchestrator/record/json.hpp"
 #include "orchestrator/record/store.hpp"
 #include "transport/text.hpp"
@@ -73,6 +74,7 @@ std::string job_details(const Record& record) {
                               waiting->missing.size() == 1 ? "rank" : "ranks",
                               format_ranges(waiting->missing))});
   }
+  if (status.tasks) rows.push_back({"Tasks", describe(*status.tasks)});
   if (status.failure) {
     std::string label = "Cause";
     for (const std::string_view line : split(status.failure->reason, '\n')) {

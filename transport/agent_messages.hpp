@@ -55,9 +55,10 @@ struct Survey {
   bool find_gpus = false;
   bool answer_probes = false;
   std::uint32_t round = 0;
-  bool is_restart = false;  ///< Then a copy that was edited since the start is no error.
-  TRUN_FIELDS(round, is_restart, job_id, token, host, host_timeout, orphan_grace, command, project,
-              workdir, search_paths, variables, address, find_gpus, answer_probes)
+  bool is_restart = false;             ///< Then a copy that was edited since the start is no error.
+  std::vector<std::string> wrapper{};  ///< Words that go before the command, once that is found.
+  TRUN_FIELDS(wrapper, round, is_restart, job_id, token, host, host_timeout, orphan_grace, command,
+              project, workdir, search_paths, variables, address, find_gpus, answer_probes)
 };
 
 struct Gpu {
@@ -154,8 +155,10 @@ struct Start {
   std::optional<TerminalSize> terminal{};
   std::uint32_t output_credit = 0;  ///< Bytes, for each stream.
   std::uint32_t attempt = 0;
-  TRUN_FIELDS(attempt, first_rank, variables, defaults, rank_variables, stdin_rank, terminal,
-              output_credit)
+  bool is_pool = false;  ///< Then rank 0 is the driver, and the others can be replaced.
+  bool terminal_for_rank_0 = true;
+  TRUN_FIELDS(is_pool, terminal_for_rank_0, attempt, first_rank, variables, defaults,
+              rank_variables, stdin_rank, terminal, output_credit)
 };
 
 /// With a problem, the rank after the last pid could not be started, and no later one was tried.
@@ -323,12 +326,34 @@ struct RankAlarm {
   TRUN_FIELDS(rank, group, alarm)
 };
 
-using ToAgent =
-    std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit, Input,
-                 ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause, AskStacks>;
+// ---- A pool ----
+
+/// Answered by Respawned.
+struct Respawn {
+  Rank rank = 0;
+  std::uint32_t generation = 0;
+  TRUN_FIELDS(rank, generation)
+};
+
+/// Without a pid, the RankExited that says why follows at once.
+struct Respawned {
+  Rank rank = 0;
+  std::int32_t pid = 0;
+  TRUN_FIELDS(rank, pid)
+};
+
+struct KillRank {
+  Rank rank = 0;
+  TRUN_FIELDS(rank)
+};
+
+using ToAgent = std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit,
+                             Input, ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause,
+                             AskStacks, Respawn, KillRank, PoolNews>;
 using FromAgent =
     std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
-                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks>;
+                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks,
+                 Respawned, PoolOrder, PoolCounts>;
 
 struct Encoded {
   Lane lane;

@@ -80,17 +80,21 @@ class Keeper {
 
  private:
   void start_ranks() {
-    for (std::uint32_t rank = 0; rank < task_.rank_count; ++rank) {
-      const Spawned child = spawn(task_.command_of(rank));
-      if (child.error != 0) {
-        report({KeeperReport::Kind::not_started, rank, child.error});
-        break;
-      }
-      running_[child.pid] = rank;
-      groups_.insert(child.pid);
-      report({KeeperReport::Kind::started, rank, child.pid});
+    for (std::uint32_t rank = 0; rank < task_.rank_count && start_rank(rank, 0); ++rank) {
     }
     for (const int descriptor : task_.descriptors) ::close(descriptor);
+  }
+
+  bool start_rank(std::uint32_t rank, int generation) {
+    const Spawned child = spawn(task_.command_of(rank, generation));
+    if (child.error != 0) {
+      report({KeeperReport::Kind::not_started, rank, child.error});
+      return false;
+    }
+    running_[child.pid] = rank;
+    groups_.insert(child.pid);
+    report({KeeperReport::Kind::started, rank, child.pid});
+    return true;
   }
 
   /// To their whole groups, so that a fork cannot dodge it.
@@ -154,7 +158,15 @@ class Keeper {
         stop_within(order.time);
         break;
       case KeeperOrder::Kind::signal:
-        for (const auto& [pid, rank] : running_) ::kill(pid, order.signal);
+        for (const auto& [pid, rank] : running_) ::kill(pid, order.value);
+        break;
+      case KeeperOrder::Kind::respawn:
+        if (!stopping_) start_rank(order.local_rank, order.value);
+        break;
+      case KeeperOrder::Kind::kill:
+        for (const auto& [pid, rank] : running_) {
+          if (rank == order.local_rank) ::kill(-pid, SIGKILL);
+        }
         break;
       case KeeperOrder::Kind::pause:
         paused_at_ = paused_at_.value_or(Clock::now());
@@ -196,6 +208,8 @@ class Keeper {
   OnReaped on_reaped_ = [this](pid_t child, int wait_status, std::uint64_t peak_bytes) {
     if (const auto rank = running_.extract(child)) {
       report({KeeperReport::Kind::exited, rank.mapped(), wait_status, signal_sent_, peak_bytes});
+      // What a pool's worker leaves behind would hold the GPU that its successor needs.
+      if (!task_.reused.empty() && !stopping_ && groups_.erase(child) > 0) ::kill(-child, SIGKILL);
     }
   };
 };
@@ -213,6 +227,7 @@ pid_t fork_keeper(const KeeperTask& task, const Descriptor& socket) {
     adopt_orphans();
     take_own_name();
     std::set<int> kept(task.descriptors.begin(), task.descriptors.end());
+    kept.insert(task.reused.begin(), task.reused.end());
     kept.insert(socket.get());
     close_all_but(std::move(kept));
     Keeper(task, socket.get(), agent).run();

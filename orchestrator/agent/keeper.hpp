@@ -14,10 +14,11 @@
 namespace trun {
 
 struct KeeperOrder {
-  enum class Kind : std::uint8_t { lease, stop, signal, pause, resume };
+  enum class Kind : std::uint8_t { lease, stop, signal, pause, resume, respawn, kill };
   Kind kind;
   Duration time{};  ///< Until SIGKILL, for `lease` and `stop`.
-  int signal = 0;
+  int value = 0;    ///< The signal, or the generation of a rank that is started again.
+  std::uint32_t local_rank = 0;
 };
 
 struct KeeperReport {
@@ -31,8 +32,9 @@ struct KeeperReport {
 
 struct KeeperTask {
   std::uint32_t rank_count;
-  std::function<Command(std::uint32_t local_rank)> command_of;
+  std::function<Command(std::uint32_t local_rank, int generation)> command_of;
   std::vector<int> descriptors;  ///< Those that the commands use.
+  std::vector<int> reused{};     ///< Likewise, but kept open for ranks that are started again.
   std::string scratch_folder;    ///< Removed at the end.
   Duration
       lease;  ///< Unless it is renewed, the agent then counts as dead, and the ranks are killed.

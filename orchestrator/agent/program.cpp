@@ -126,7 +126,7 @@ Environment base_environment(const Survey& survey) {
   Environment environment = current_environment();
   std::erase_if(environment, [](const auto& variable) {
     return std::ranges::any_of(
-        std::array{"PMI_", "PMIX_", "OMPI_COMM_WORLD_"},
+        std::array{"PMI_", "PMIX_", "OMPI_COMM_WORLD_", "TRUN_POOL", "TRUN_WORKER"},
         [&](const char* prefix) { return variable.first.starts_with(prefix); });
   });
   for (const auto& [name, entries] : survey.search_paths) {

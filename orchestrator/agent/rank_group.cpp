@@ -3,10 +3,14 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "orchestrator/agent/descendants.hpp"
 #include "orchestrator/agent/program.hpp"
+#include "orchestrator/plan/environment.hpp"
 #include "transport/digest.hpp"
+#include "transport/folders.hpp"
+#include "transport/own_binary.hpp"
 #include "transport/text.hpp"
 #include "transport/wait_status.hpp"
 
@@ -25,40 +29,57 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
       output_(loop, start_.output_credit, send_),
       rendezvous_(loop, token_, start_, send_) {
   const Environment shared = shared_environment();
-  std::vector<std::array<Descriptor, 3>> streams(start_.rank_variables.size());
+  std::vector<Streams> streams(start_.rank_variables.size());
   KeeperTask task{.rank_count = static_cast<std::uint32_t>(streams.size()),
                   .command_of =
-                      [&](std::uint32_t local_rank) {
-                        Environment environment = start_.rank_variables[local_rank];
-                        environment["TORCHELASTIC_ERROR_FILE"] = error_file(local_rank);
-                        environment.insert(shared.begin(), shared.end());
-                        Command command = preparation.command();
-                        command.environment = flatten(environment);
-                        const auto& [in, out, err] = streams[local_rank];
-                        command.standard_streams = {in.get(), out.get(), err.get()};
-                        return command;
+                      [&](std::uint32_t local_rank, int generation) {
+                        return command_of(local_rank, generation, shared, streams[local_rank]);
                       },
                   .descriptors = {},
                   .scratch_folder = scratch_.folder(),
                   .lease = lease};
-
   Rank rank = start_.first_rank;
-  for (auto& [in, out, err] : streams) {
-    if (rank == start_.stdin_rank) {
-      Pipe pipe = make_pipe();
-      in = std::move(pipe.reader);
-      input_.emplace(loop, std::move(pipe.writer), send_);
-      task.descriptors.push_back(in.get());
+  for (Streams& own : streams) {
+    std::vector<int>& list = start_.is_pool && rank > 0 ? task.reused : task.descriptors;
+    own = open_streams(rank++);
+    for (const Descriptor& each : own) {
+      if (each) list.push_back(each.get());
     }
-    out = output_.open(rank, Stream::out, start_.terminal);
-    err = output_.open(rank++, Stream::err, std::nullopt);
-    task.descriptors.insert(task.descriptors.end(), {out.get(), err.get()});
   }
 
   auto [ours, theirs] = make_socket_pair();
   loop.on_child_exit(fork_keeper(task, theirs), [this](int status) { on_keeper_exit(status); });
   keeper_socket_ = std::move(ours);
   keeper_watcher_.emplace(loop, keeper_socket_.get()).when_readable([this] { read_reports(); });
+}
+
+RankGroup::Streams RankGroup::open_streams(Rank rank) {
+  Descriptor in;
+  if (rank == start_.stdin_rank) {
+    Pipe pipe = make_pipe();
+    in = std::move(pipe.reader);
+    input_.emplace(loop_, std::move(pipe.writer), send_);
+  }
+  const auto terminal = rank > 0 || start_.terminal_for_rank_0 ? start_.terminal : std::nullopt;
+  return {std::move(in), output_.open(rank, Stream::out, terminal),
+          output_.open(rank, Stream::err, std::nullopt)};
+}
+
+Command RankGroup::command_of(std::uint32_t local_rank, int generation, const Environment& shared,
+                              const Streams& streams) const {
+  Environment environment = start_.rank_variables[local_rank];
+  if (!start_.is_pool) environment["TORCHELASTIC_ERROR_FILE"] = error_file(local_rank);
+  if (environment.contains("TRUN_WORKER"))
+    environment["TRUN_WORKER_GENERATION"] = std::to_string(generation);
+  environment.insert(shared.begin(), shared.end());
+  Command command = preparation_.command();
+  if (const std::vector<std::string>& wrapper = preparation_.survey().wrapper; !wrapper.empty()) {
+    command.arguments.front() = std::exchange(command.program, own_binary_path());
+    command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
+  }
+  command.environment = flatten(environment);
+  command.standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()};
+  return command;
 }
 
 std::string RankGroup::error_file(std::uint32_t local_rank) const {
@@ -72,6 +93,9 @@ Environment RankGroup::shared_environment() const {
   environment["PWD"] = preparation_.command().folder;
   environment.insert(preparation_.environment().begin(), preparation_.environment().end());
   environment.insert(start_.defaults.begin(), start_.defaults.end());
+  if (start_.is_pool)
+    std::erase_if(environment,
+                  [](const auto& variable) { return describes_a_gang(variable.first); });
   scratch_.add_search_paths(environment);
   return environment;
 }
@@ -88,6 +112,13 @@ void RankGroup::drop_output() {
 
 void RankGroup::receive(const Input& input) {
   if (input_ && input.attempt == start_.attempt) input_->write(input);
+}
+
+void RankGroup::receive(const Respawn& respawn) {
+  order({KeeperOrder::Kind::respawn,
+         {},
+         static_cast<int>(respawn.generation),
+         respawn.rank - start_.first_rank});
 }
 
 void RankGroup::receive(AskStacks /*ask*/) {
@@ -112,15 +143,19 @@ void RankGroup::read_reports() {
 }
 
 void RankGroup::handle(const KeeperReport& report) {
+  const Rank rank = start_.first_rank + report.local_rank;
+  const bool again = report.local_rank < started_.pids.size();
   switch (report.kind) {
     case KeeperReport::Kind::started:
-      started_.pids.push_back(report.value);
-      running_[start_.first_rank + report.local_rank] = report.value;
-      if (started_.pids.size() == start_.rank_variables.size()) send_(started_);
+      running_[rank] = report.value;
+      again ? send_(Respawned{rank, report.value}) : started_.pids.push_back(report.value);
+      if (!again && started_.pids.size() == start_.rank_variables.size()) send_(started_);
       break;
     case KeeperReport::Kind::not_started:
       started_.problem = exec_problem(preparation_.command().program, report.value);
-      send_(started_);
+      again ? send_(Respawned{rank}) : send_(started_);
+      if (again)
+        send_(RankExited{rank, started_.problem->exit_status << 8, 0, started_.problem->text});
       break;
     case KeeperReport::Kind::exited:
       report_exit(report);
@@ -140,7 +175,7 @@ void RankGroup::report_exit(const KeeperReport& report) {
                     .signal_sent = report.signal_sent,
                     .peak_bytes = report.peak_bytes};
   running_.erase(exited.rank);
-  if (exited.wait_status != 0) {
+  if (exited.wait_status != 0 || start_.is_pool) {
     exited.last_words =
         read_error_file(error_file(report.local_rank)).value_or(output_.last_words(exited.rank));
     exited.out_of_memory = report.signal_sent == 0 && oom_.has_struck();
@@ -155,6 +190,7 @@ void RankGroup::on_keeper_exit(int wait_status) {
     send_(Leaving{"the keeper of its ranks " + describe_exit(wait_status)});
     finished_.survivors = kill_descendants([](pid_t, int, std::uint64_t) {});
   }
+  remove_tree(scratch_.folder());
   output_.drain();
   stack_reader_.reset();
   rendezvous_.close();

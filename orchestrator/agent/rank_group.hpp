@@ -31,8 +31,18 @@ class RankGroup {
   void receive(const Release& release) { rendezvous_.release(release); }
   void receive(const RankAlarm& alarm) { rendezvous_.sound(alarm); }
   void receive(AskStacks ask);
+  void receive(const Respawn& respawn);
+  void receive(const KillRank& kill) {
+    order({KeeperOrder::Kind::kill, {}, 0, kill.rank - start_.first_rank});
+  }
+  void receive(const PoolNews& news) { rendezvous_.tell_driver(news); }
 
  private:
+  using Streams = std::array<Descriptor, 3>;
+
+  [[nodiscard]] Streams open_streams(Rank rank);
+  [[nodiscard]] Command command_of(std::uint32_t local_rank, int generation,
+                                   const Environment& shared, const Streams& streams) const;
   [[nodiscard]] Environment shared_environment() const;
   [[nodiscard]] std::string error_file(std::uint32_t local_rank) const;
   void report_exit(const KeeperReport& report);

@@ -30,6 +30,7 @@ RendezvousPort::RendezvousPort(EventLoop& loop, std::string token, const Start& 
     : loop_(loop),
       token_(std::move(token)),
       first_rank_(start.first_rank),
+      is_pool_(start.is_pool),
       send_(std::move(send)),
       ranks_(start.rank_variables.size()),
       counter_(std::uint64_t{start.attempt} << 44),
@@ -79,6 +80,17 @@ void RendezvousPort::receive(ClientId id, std::string_view message) {
     }
     if (report->kind == Report::Kind::closed) client.group = 0;
     send_(RankReport{client.rank, std::move(*report)});
+    return;
+  }
+  if (const auto* order = std::get_if<PoolOrder>(&decoded);
+      order != nullptr && is_pool_ && client.rank == 0) {
+    client.drives_pool = true;
+    send_(*order);
+    return;
+  }
+  if (const auto* counts = std::get_if<PoolCounts>(&decoded);
+      counts != nullptr && is_pool_ && client.rank == 0) {
+    send_(*counts);
     return;
   }
   Call* call = std::get_if<Call>(&decoded);
@@ -157,6 +169,13 @@ void RendezvousPort::sound(const RankAlarm& alarm) {
   for (const auto& [id, client] : clients_) {
     if (client.rank != alarm.rank || client.group != alarm.group) continue;
     client.channel->send(Lane::control, share(encode_variant(ToRank(alarm.alarm))));
+  }
+}
+
+void RendezvousPort::tell_driver(const PoolNews& news) {
+  for (const auto& [id, client] : clients_) {
+    if (client.drives_pool)
+      client.channel->send(Lane::control, share(encode_variant(ToRank(news))));
   }
 }
 

@@ -19,6 +19,7 @@ class RendezvousPort {
   void hold(ReleasePayloads payloads);
   void release(const Release& release);
   void sound(const RankAlarm& alarm);
+  void tell_driver(const PoolNews& news);
   /// Nothing goes to the launcher after this.
   void close() {
     send_ = [](const FromAgent&) {};
@@ -31,6 +32,7 @@ class RendezvousPort {
     Rank rank = 0;
     std::optional<Call> call{};  ///< Until it is passed on.
     bool calling = false;
+    bool drives_pool = false;
     std::uint64_t group = 0;  ///< Of its Worker, while that is open.
   };
   /// Several processes of one rank may call at once; the rank takes them in turn.
@@ -49,6 +51,7 @@ class RendezvousPort {
   EventLoop& loop_;
   std::string token_;
   Rank first_rank_;
+  bool is_pool_;
   SendToLauncher send_;
   std::vector<RankCalls> ranks_;
   std::map<ClientId, Client> clients_;

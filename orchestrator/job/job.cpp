@@ -185,6 +185,11 @@ void Job::start_ranks() {
   }
 }
 
+std::string Job::progress() const {
+  if (phase_ == Phase::starting) return startup_->describe_wait();
+  return phase_ == Phase::running ? run_->progress() : "";
+}
+
 bool Job::may_restart() const { return !aborted_ && status_.attempt < spec_.restarts.most; }
 
 void Job::conclude_attempt() {

@@ -27,6 +27,8 @@ class Job {
   [[nodiscard]] const JobStatus& status() const { return context_.status; }
   /// Grows whenever the status changes.
   [[nodiscard]] std::uint64_t revision() const { return context_.revision; }
+  /// One line for a terminal, or nothing.
+  [[nodiscard]] std::string progress() const;
   /// The latest attempt's.
   [[nodiscard]] const Plan& plan() const { return run_ ? run_->plan() : startup_->plan(); }
 

@@ -27,6 +27,7 @@ Run::Run(Context& context, Plan plan, bool may_restart)
       hosts_starting_(plan_.nodes.size()),
       ranks_left_(plan_.world_size()) {
   status_.ranks.clear();
+  if (plan_.is_pool) pool_.emplace(context_, plan_);
   for (const Node& node : plan_.nodes) {
     nodes_[node.host] = &node;
     busy_.insert(node.host);
@@ -54,13 +55,11 @@ void Run::receive(HostIndex host, FromAgent message) {
             actions.emplace_back(action::Print{host, std::move(output)});
           },
           [&](const InputCredit& credit) { actions.emplace_back(action::ReadStdin{credit.bytes}); },
-          [&](Arrivals& batch) {
-            for (Arrival& arrival : batch.arrivals) {
-              check_rank(host, arrival.ticket.rank);
-              const std::size_t before = actions.size();
-              collectives_.arrive(std::move(arrival), now, actions);
-              if (actions.size() > before) hangs_.note_activity();
-            }
+          [&](Arrivals& batch) { arrive(host, std::move(batch)); },
+          [&](const Respawned& news) { pool_for(host, news.rank).on_respawn(news); },
+          [&](const PoolOrder& order) { pool_for(host, 0).obey(order); },
+          [&](const PoolCounts& counts) {
+            if (pool_for(host, 0).count(counts)) hangs_.note_activity();
           },
           [&](const Withdrawal& withdrawal) {
             check_rank(host, withdrawal.ticket.rank);
@@ -83,6 +82,21 @@ void Run::receive(HostIndex host, FromAgent message) {
       message);
 }
 
+void Run::arrive(HostIndex host, Arrivals batch) {
+  for (Arrival& arrival : batch.arrivals) {
+    check_rank(host, arrival.ticket.rank);
+    const std::size_t before = context_.actions.size();
+    collectives_.arrive(std::move(arrival), context_.now, context_.actions);
+    if (context_.actions.size() > before) hangs_.note_activity();
+  }
+}
+
+Pool& Run::pool_for(HostIndex host, Rank rank) {
+  check_rank(host, rank);
+  if (!pool_) throw ProtocolError("a pool's message in another job");
+  return *pool_;
+}
+
 void Run::check_rank(HostIndex host, Rank rank) const {
   if (rank >= plan_.world_size() || plan_.node_of(rank).host != host) {
     throw ProtocolError(formatted("rank {} is not on this host", rank));
@@ -92,6 +106,7 @@ void Run::check_rank(HostIndex host, Rank rank) const {
 void Run::on_started(HostIndex host, const Started& started) {
   const Node& node = *nodes_.at(host);
   const std::size_t count = started.pids.size();
+  if (status_.ranks[node.first_rank].state == State::lost) return;
   if (status_.ranks[node.first_rank].state != State::starting ||
       (started.problem ? count >= node.rank_count : count != node.rank_count)) {
     throw ProtocolError("a start that does not match the plan");
@@ -114,13 +129,18 @@ void Run::on_started(HostIndex host, const Started& started) {
 
 void Run::on_exit(const RankExited& exited) {
   RankStatus& rank = status_.ranks[exited.rank];
+  if (rank.state == State::lost) return;
   if (rank.state != State::running) throw ProtocolError("the exit of a rank that was not running");
   const int code = exit_code_of(exited.wait_status);
   rank.exit_code = code;
   rank.state = code == 0 ? State::succeeded : State::failed;
   if (exited.signal_sent != 0) rank.state = State::stopped;
   ++context_.revision;
-  --ranks_left_;
+  if (pool_ && exited.rank > 0) {
+    if (!is_stopping() && exited.signal_sent == 0) pool_->on_exit(exited);
+    return;
+  }
+  ranks_left_ = pool_ ? 0 : ranks_left_ - 1;
   blame_.add(exited, rank.pid.value_or(0),
              collectives_.cause_of_exit(exited.rank, code, context_.now));
   if (blame_.has_failure()) stop_due_ = std::min(stop_due_, context_.now + cause_wait);
@@ -145,6 +165,10 @@ void Run::on_finished(HostIndex host, const Finished& finished) {
 void Run::lose_host(HostIndex host, const std::string& reason) {
   if (!lost_.insert(host).second) return;
   const Node& node = *nodes_.at(host);
+  if (pool_ && node.first_rank > 0) {
+    pool_->lose(node, reason);
+    return;
+  }
   std::vector<Rank> ranks;
   for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
     if (!has_ended(status_.ranks[rank].state)) ranks.push_back(rank);
@@ -154,9 +178,9 @@ void Run::lose_host(HostIndex host, const std::string& reason) {
                  formatted("host {} lost after its ranks had ended: {}", node.name, reason));
     return;
   }
-  const std::string text =
-      formatted("host {} lost, with {} {}: {}", node.name, ranks.size() == 1 ? "rank" : "ranks",
-                format_ranges(ranks), reason);
+  const std::string with =
+      pool_ ? "the driver" : (ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(ranks);
+  const std::string text = formatted("host {} lost, with {}: {}", node.name, with, reason);
   if (blame_.is_certain()) context_.say(Tone::warning, text);
   stop({FailureKind::host, exit_status::host, text, ranks.front(), node.name},
        context_.spec.timing.failure_grace);

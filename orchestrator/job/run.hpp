@@ -5,6 +5,7 @@
 
 #include "orchestrator/job/blame.hpp"
 #include "orchestrator/job/hang_watch.hpp"
+#include "orchestrator/job/pool.hpp"
 
 namespace trun {
 
@@ -35,6 +36,9 @@ class Run {
   [[nodiscard]] bool is_stopping() const { return stop_began_.has_value(); }
   [[nodiscard]] bool is_over() const { return is_stopping() && busy_.empty(); }
   [[nodiscard]] std::vector<Rank> ranks_running() const;
+  [[nodiscard]] std::string progress() const {
+    return pool_ && !is_stopping() ? pool_->progress() : "";
+  }
   /// Once it is over: nothing if it succeeded.
   [[nodiscard]] std::optional<Failure> conclude();
 
@@ -43,6 +47,9 @@ class Run {
   void on_exit(const RankExited& exited);
   void on_finished(HostIndex host, const Finished& finished);
   void check_rank(HostIndex host, Rank rank) const;
+  void arrive(HostIndex host, Arrivals batch);
+  /// Throws ProtocolError unless the job is a pool, and has this rank on this host.
+  Pool& pool_for(HostIndex host, Rank rank);
   void collect_stacks();
   void publish_waiting();
   void begin_stop(Duration grace);
@@ -58,6 +65,7 @@ class Run {
   std::set<HostIndex> lost_;
   Collectives collectives_;
   Blame blame_{plan_};
+  std::optional<Pool> pool_;
   HangWatch hangs_{context_, plan_, busy_};
   std::size_t hosts_starting_;
   std::size_t ranks_left_;

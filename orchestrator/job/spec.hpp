@@ -26,6 +26,8 @@ struct JobSpec {
   std::string token;
   std::string name;
   std::vector<std::string> command;
+  std::vector<std::string>
+      wrapper;  ///< Words that go before the command, once a host has found it.
   Project project;
   std::string workdir;
 
@@ -39,6 +41,7 @@ struct JobSpec {
 
   std::optional<Rank> stdin_rank = 0;
   std::optional<TerminalSize> terminal;
+  bool terminal_for_rank_0 = true;
   /// The highest rank that a flag names, with that flag, to be checked against the plan.
   std::map<std::string, Rank> ranks_named;
 

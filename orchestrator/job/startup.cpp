@@ -91,6 +91,7 @@ Survey Startup::survey_for(HostIndex index) const {
           facts_.size() > 1 && !spec_.network && host.address.empty() && !spec_.dry_run,
       .round = history_.round,
       .is_restart = history_.attempt > 0,
+      .wrapper = spec_.wrapper,
   };
   if (host.is_local) survey.project.files.clear();
   return survey;
@@ -329,6 +330,7 @@ std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
     }
     start.stdin_rank = spec_.stdin_rank;
     start.terminal = spec_.terminal;
+    start.terminal_for_rank_0 = spec_.terminal_for_rank_0;
     start.output_credit = static_cast<std::uint32_t>(
         std::clamp(credit_bytes_in_all / plan_.nodes.size(), credit_bytes_min, credit_bytes_max));
     messages.emplace_back(node.host, std::move(start));

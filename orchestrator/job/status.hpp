@@ -56,6 +56,7 @@ struct JobStatus {
   std::optional<Failure> failure;
   std::optional<Failure> restarted_after;  ///< What ended the attempt before this one.
   bool suspended = false;
+  std::optional<PoolCounts> tasks;  ///< Of a pool.
 };
 
 }  // namespace trun

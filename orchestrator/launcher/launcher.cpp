@@ -48,9 +48,18 @@ class Launcher {
             loop_, options.console,
             {.on_written = [this](HostIndex host,
                                   OutputCredit credit) { perform(action::Send{{host}, credit}); },
-             .on_stdout_closed = [this] { step(event::Signalled{SIGPIPE}); }}),
+             .on_stdout_closed = [this] { step(event::Signalled{SIGPIPE}); },
+             .on_results_lost =
+                 [this](const std::string& reason) {
+                   results_lost_ = true;
+                   job_.finished()
+                       ? console_.say("cannot write the results: " + reason)
+                       : step(event::LauncherFailed{"cannot write the results: " + reason});
+                 }}),
         dialer_(loop_, options.dial),
-        links_(spec.host_list.hosts.size()) {
+        links_(spec.host_list.hosts.size()),
+        stdin_(loop_, options.input_descriptor,
+               [this](std::string bytes) { forward_input(std::move(bytes)); }) {
     for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP}) {
       if ((signal == SIGHUP || signal == SIGTSTP) && is_ignored(signal))
         continue;  // As under nohup.
@@ -72,7 +81,8 @@ class Launcher {
     update_record();
     schedule_tick();
     loop_.run();
-    return {job_.status().exit_code.value_or(exit_status::host), job_.plan()};
+    const int status = job_.status().exit_code.value_or(exit_status::host);
+    return {status == 0 && results_lost_ ? exit_status::host : status, job_.plan()};
   }
 
  private:
@@ -87,6 +97,7 @@ class Launcher {
       schedule_tick();
       step(event::Tick{console_.is_behind()});
       console_.check_stdout();
+      if (!quiet_ && !job_.finished()) console_.show_progress(job_.progress());
       update_record();
     });
   }
@@ -176,7 +187,9 @@ class Launcher {
           formatted(
               "job {}{}: {} on {}", spec_.id,
               job_.status().attempt > 0 ? formatted(", attempt {}", job_.status().attempt) : "",
-              count_of(plan.world_size(), "rank"), count_of(plan.nodes.size(), "host"))});
+              plan.is_pool ? count_of(plan.world_size() - 1, "worker")
+                           : count_of(plan.world_size(), "rank"),
+              count_of(plan.nodes.size(), "host"))});
     }
   }
 
@@ -271,11 +284,12 @@ class Launcher {
   Console console_;
   Dialer dialer_;
   std::vector<Link> links_;
-  StdinReader stdin_{loop_, [this](std::string bytes) { forward_input(std::move(bytes)); }};
+  StdinReader stdin_;
   Timer tick_timer_{loop_};
   std::optional<ControlPort> control_;
   std::optional<Recorder> recorder_;
   std::uint64_t recorded_revision_ = 0;
+  bool results_lost_ = false;
 };
 
 }  // namespace
@@ -283,7 +297,9 @@ class Launcher {
 LaunchResult launch(const JobSpec& spec, const LaunchOptions& options) {
   raise_open_file_limit();
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size must cost the logs, not the job.
-  return Launcher(spec, options).run();
+  JobSpec own = spec;
+  own.terminal_for_rank_0 = options.terminal_for_driver;
+  return Launcher(own, options).run();
 }
 
 }  // namespace trun

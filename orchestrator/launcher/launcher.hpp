@@ -10,6 +10,8 @@ struct LaunchOptions {
   DialOptions dial;
   ConsoleOptions console;
   bool quiet = false;  ///< Only errors from trun itself.
+  int input_descriptor = 0;
+  bool terminal_for_driver = true;
 };
 
 struct LaunchResult {

@@ -22,7 +22,7 @@ struct StdinReader::Shared {
     std::array<char, chunk_bytes> buffer;
     while (wait_until_wanted()) {
       ssize_t count = 0;
-      while ((count = ::read(STDIN_FILENO, buffer.data(), buffer.size())) < 0 &&
+      while ((count = ::read(descriptor, buffer.data(), buffer.size())) < 0 &&
              (errno == EAGAIN || errno == EINTR || errno == EIO)) {
         std::this_thread::sleep_for(50ms);
       }
@@ -39,14 +39,16 @@ struct StdinReader::Shared {
 
   static constexpr std::size_t chunk_bytes = 65536;
   std::function<void(std::string)> deliver;
+  int descriptor = 0;
   std::mutex mutex;
   std::condition_variable wake;
   bool wanted = false;
   bool closed = false;
 };
 
-StdinReader::StdinReader(EventLoop& loop, std::function<void(std::string)> on_input)
+StdinReader::StdinReader(EventLoop& loop, int descriptor, std::function<void(std::string)> on_input)
     : on_input_(std::move(on_input)), shared_(std::make_shared<Shared>()) {
+  shared_->descriptor = descriptor;
   shared_->deliver = [this, post = loop.poster()](std::string bytes) {
     post([this, bytes = std::move(bytes)] {
       chunk_ = bytes;

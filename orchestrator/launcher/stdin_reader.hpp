@@ -13,7 +13,7 @@ namespace trun {
 class StdinReader {
  public:
   /// `on_input` runs from the loop; empty bytes mean the end.
-  StdinReader(EventLoop& loop, std::function<void(std::string)> on_input);
+  StdinReader(EventLoop& loop, int descriptor, std::function<void(std::string)> on_input);
   StdinReader(const StdinReader&) = delete;
   StdinReader& operator=(const StdinReader&) = delete;
   ~StdinReader();

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "orchestrator/output/prefix.hpp"
+#include "orchestrator/output/terminal.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -35,61 +36,84 @@ std::string as_own_words(std::string_view text) {
 }
 
 Console::Console(EventLoop& loop, ConsoleOptions options, Hooks hooks)
-    : loop_(loop), options_(std::move(options)), hooks_(std::move(hooks)), stall_timer_(loop) {
-  const auto post = loop.poster();
-  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
-    if (descriptor == STDERR_FILENO && same_destination(STDOUT_FILENO, STDERR_FILENO)) break;
-    writers_.emplace_back(
-        descriptor,
-        Writer::Hooks{
-            .on_written =
-                [this, post](HostIndex host, OutputCredit credit) {
-                  post([this, host, credit] {
-                    unwritten_bytes_ -= credit.bytes;
-                    hooks_.on_written(host, credit);
-                  });
-                },
-            .on_write_failure =
-                [this, post, descriptor](int error) {
-                  post([this, descriptor, error] { on_write_failure(descriptor, error); });
-                },
-            .on_log_failure =
-                [this, post](const std::string& failure) {
-                  post([this, failure] { warn_of_disk(failure + "; the logs end here"); });
-                }});
-  }
+    : loop_(loop),
+      options_(std::move(options)),
+      hooks_(std::move(hooks)),
+      shows_progress_(can_redraw(STDERR_FILENO)),
+      stall_timer_(loop) {
+  add_writer(writers_, STDOUT_FILENO);
+  if (!same_destination(STDOUT_FILENO, STDERR_FILENO)) add_writer(writers_, STDERR_FILENO);
+  if (options_.driver_output_descriptor >= 0)
+    add_writer(driver_writer_, options_.driver_output_descriptor);
+}
+
+void Console::add_writer(std::deque<Writer>& writers, int descriptor) {
+  const auto post = loop_.poster();
+  writers.emplace_back(
+      descriptor,
+      Writer::Hooks{.on_written =
+                        [this, post](HostIndex host, OutputCredit credit) {
+                          post([this, host, credit] {
+                            unwritten_bytes_ -= credit.bytes;
+                            hooks_.on_written(host, credit);
+                          });
+                        },
+                    .on_write_failure =
+                        [this, post, descriptor](int error) {
+                          post([this, descriptor, error] { on_write_failure(descriptor, error); });
+                        },
+                    .on_log_failure =
+                        [this, post](const std::string& failure) {
+                          post([this, failure] { warn_of_disk(failure + "; the logs end here"); });
+                        }});
 }
 
 void Console::open(const Plan& plan, const std::string& log_folder) {
-  const std::string pattern =
-      options_.prefix.value_or(plan.world_size() == 1 ? "" : std::string(default_prefix));
   LineStyle style{
       .prompting_rank = options_.stdin_rank,
-      .prompt_delay = options_.stdin_rank_chosen ? chosen_prompt_delay : default_prompt_delay};
-  const auto& shown = options_.shown_ranks;
-  for (Rank rank = 0; rank < plan.world_size(); ++rank) {
-    const bool hidden = shown && (rank >= shown->size() || !(*shown)[rank]);
-    style.prefixes.push_back(hidden ? std::nullopt : std::optional(prefix_of(pattern, plan, rank)));
-  }
+      .prompt_delay = options_.stdin_rank_chosen ? chosen_prompt_delay : default_prompt_delay,
+      .fold = options_.fold,
+      .unsplit_rank = plan.is_pool ? std::optional<Rank>(0) : std::nullopt};
+  const auto restyle = [&](Writer& writer, const LineStyle& own) {
+    writer.save_in(log_folder);
+    writer.edit([own](LineAssembler& lines) {
+      lines.finish();
+      lines.set_style(own);
+    });
+  };
   int descriptor = STDOUT_FILENO;
   for (Writer& writer : writers_) {
-    style.terminal = ::isatty(descriptor++) == 1;
-    writer.save_in(log_folder);
-    writer.edit([style](LineAssembler& lines) {
-      lines.finish();
-      lines.set_style(style);
-    });
+    style.terminal = ::isatty(descriptor) == 1;
+    style.redraws = can_redraw(descriptor);
+    style.prefixes =
+        prefixes_of(plan, options_.prefix, options_.shown_ranks, takes_colour(descriptor++));
+    restyle(writer, style);
   }
+  for (Writer& writer : driver_writer_) restyle(writer, {.prefixes = {""}});
+  progress_.clear();
 }
 
 void Console::print(HostIndex host, Output output) {
   unwritten_bytes_ += credit_cost(output);
-  Writer& writer = output.stream == Stream::out ? writers_.front() : writers_.back();
+  const bool apart = output.rank == 0 && !driver_writer_.empty();
+  Writer& writer =
+      output.stream == Stream::err ? writers_.back() : (apart ? driver_writer_ : writers_).front();
   writer.print(host, std::move(output));
 }
 
 void Console::say(std::string_view text) {
   writers_.back().edit([words = as_own_words(text)](LineAssembler& lines) { lines.say(words); });
+}
+
+void Console::show_progress(const std::string& text) {
+  if (!shows_progress_ || std::exchange(progress_, text) == text) return;
+  writers_.back().edit([line = text.empty() ? "" : "trun: " + text](LineAssembler& lines) {
+    lines.set_progress(line);
+  });
+}
+
+void Console::when_said(Callback done) {
+  writers_.back().when_written([post = loop_.poster(), done = std::move(done)] { post(done); });
 }
 
 void Console::warn_of_disk(std::string_view text) {
@@ -110,6 +134,10 @@ void Console::check_stdout() {
 }
 
 void Console::on_write_failure(int descriptor, int error) {
+  if (descriptor == options_.driver_output_descriptor) {
+    hooks_.on_results_lost(errno_text(error));
+    return;
+  }
   if (descriptor != STDOUT_FILENO) return;
   if (error == EPIPE || error == ECONNRESET) {
     hooks_.on_stdout_closed();
@@ -127,7 +155,14 @@ void Console::finish(std::string last_words, bool may_abandon, Callback done) {
   last_words_ = std::move(last_words);
   done_ = std::move(done);
   edit_all(&LineAssembler::finish);
-  writes_awaited_ = 2;
+  writes_awaited_ = 2 + static_cast<int>(driver_writer_.size());
+  for (Writer& writer : driver_writer_) {
+    writer.when_written([this, post = loop_.poster()] {
+      post([this] {
+        if (--writes_awaited_ == 0) done_();
+      });
+    });
+  }
   writers_.front().when_written([this, post = loop_.poster()] {
     post([this] {
       say_last_words();
@@ -141,10 +176,8 @@ void Console::say_last_words() {
   if (!last_words_) return;
   if (!last_words_->empty()) say(*last_words_);
   last_words_.reset();
-  writers_.back().when_written([this, post = loop_.poster()] {
-    post([this] {
-      if (--writes_awaited_ == 0) done_();
-    });
+  when_said([this] {
+    if (--writes_awaited_ == 0) done_();
   });
 }
 

@@ -13,6 +13,8 @@ struct ConsoleOptions {
   std::optional<std::vector<bool>> shown_ranks;  ///< By rank; those past its end are hidden.
   std::optional<Rank> stdin_rank = 0;
   bool stdin_rank_chosen = false;  ///< By the user, who then expects prompts from it.
+  bool fold = false;
+  int driver_output_descriptor = -1;  ///< If set, rank 0's stdout goes there, byte for byte.
 };
 
 /// With "trun: " before each line, and a newline at the end.
@@ -26,6 +28,7 @@ class Console {
   struct Hooks {
     std::function<void(HostIndex, OutputCredit)> on_written;
     Callback on_stdout_closed;
+    std::function<void(const std::string& reason)> on_results_lost;
   };
 
   Console(EventLoop& loop, ConsoleOptions options, Hooks hooks);
@@ -33,6 +36,10 @@ class Console {
   void open(const Plan& plan, const std::string& log_folder);
   void print(HostIndex host, Output output);
   void say(std::string_view text);
+  /// Only on a terminal: a line below all else, until it is replaced. Empty removes it.
+  void show_progress(const std::string& text);
+  /// From the loop, once all that was said is written.
+  void when_said(Callback done);
   /// Only the first such warning is shown.
   void warn_of_disk(std::string_view text);
   [[nodiscard]] bool is_behind() const { return unwritten_bytes_ > 0; }
@@ -46,6 +53,7 @@ class Console {
   void finish(std::string last_words, bool may_abandon, Callback done);
 
  private:
+  void add_writer(std::deque<Writer>& writers, int descriptor);
   void on_write_failure(int descriptor, int error);
   void edit_all(const std::function<void(LineAssembler&)>& step);
   void say_last_words();
@@ -54,7 +62,10 @@ class Console {
   EventLoop& loop_;
   ConsoleOptions options_;
   Hooks hooks_;
-  std::deque<Writer> writers_;  ///< For stdout and then stderr, or one for both.
+  std::deque<Writer> writers_;        ///< For stdout and then stderr, or one for both.
+  std::deque<Writer> driver_writer_;  ///< One, or none.
+  bool shows_progress_;
+  std::string progress_;
   std::uint64_t unwritten_bytes_ = 0;
   bool disk_failed_ = false;
   bool reader_was_gone_ = false;

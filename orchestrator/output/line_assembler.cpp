@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "transport/text.hpp"
+
 namespace trun {
 namespace {
 
@@ -14,6 +16,8 @@ constexpr Duration terminal_delay = 50ms;
 void LineAssembler::set_style(LineStyle style) {
   style_ = std::move(style);
   verbatim_ = style_.prefixes.size() == 1 && style_.prefixes.front() == "";
+  folder_ = Folder(static_cast<std::size_t>(
+      std::ranges::count_if(style_.prefixes, &std::optional<std::string>::has_value)));
 }
 
 void LineAssembler::add(const Output& output, Instant now) {
@@ -25,13 +29,26 @@ void LineAssembler::add(const Output& output, Instant now) {
     if (!bytes.empty()) open_line_ = bytes.ends_with('\n') ? std::nullopt : std::optional(source);
     return;
   }
-  if (bytes.empty() && unfinished_.contains(source)) end_line(source, "\n");
+  now_ = now;
+  if (style_.redraws && bars_.concerns(source, bytes)) {
+    // A bar starts its line anew, so what came before is a line of its own.
+    if (!bars_.concerns(source, "") && unfinished_.contains(source)) end_line(source, "\n");
+    add_lines(source, bars_.take(source, bytes), now);
+  } else {
+    if (bytes.empty() && unfinished_.contains(source)) end_line(source, "\n");
+    add_lines(source, bytes, now);
+  }
+  show_folded(now);
+}
+
+void LineAssembler::add_lines(Source source, std::string_view bytes, Instant now) {
+  const std::size_t longest = source.first == style_.unsplit_rank ? held_bytes_max : line_bytes_max;
 
   // Only the first line can continue an earlier one; the others take the short way.
   for (bool first = true; !bytes.empty(); first = false) {
     const auto earlier = first ? unfinished_.find(source) : unfinished_.end();
     const std::size_t room =
-        line_bytes_max - (earlier == unfinished_.end() ? 0 : earlier->second.bytes.size());
+        longest - (earlier == unfinished_.end() ? 0 : earlier->second.bytes.size());
     const std::size_t newline = bytes.find('\n');
     if (std::min(newline, bytes.size()) > room) {
       hold(source, bytes.substr(0, room), now);
@@ -65,29 +82,52 @@ void LineAssembler::end_line(Source source, std::string_view rest) {
     held_bytes_ -= line.bytes.size();
     // Another rank has ended this line already, and nothing is left to add to it.
     if (line.begun && line.bytes.empty() && rest == "\n" && open_line_ != source) return;
-    show(source, line.bytes);
+    show(source, line.bytes + std::string(rest));
+    return;
   }
   show(source, rest);
 }
 
 void LineAssembler::show(Source source, std::string_view bytes) {
   if (bytes.empty()) return;
+  if (style_.fold && open_line_ != source && bytes.ends_with('\n')) {
+    folder_.add(source.first, bytes, now_);
+    return;
+  }
+  if (style_.fold) show_folded(Instant::max());
   const std::string& prefix = style_.prefixes[source.first].value();
   if (open_line_ != source) {
     if (open_line_) shown_ += '\n';
     shown_ += prefix;
   }
   open_line_ = bytes.ends_with('\n') ? std::nullopt : std::optional(source);
-  // A progress bar returns to the first column, and would write over its prefix.
-  for (std::size_t at = 0; style_.terminal && (at = bytes.find('\r')) != std::string_view::npos;) {
-    shown_ += bytes.substr(0, at + 1);
-    bytes.remove_prefix(at + 1);
-    if (!bytes.starts_with('\n')) shown_ += prefix;
-  }
   shown_ += bytes;
 }
 
+void LineAssembler::show_folded(Instant now) {
+  while (const auto line = folder_.take_due(now)) {
+    if (std::exchange(open_line_, std::nullopt)) shown_ += '\n';
+    shown_ += line->ranks.size() == 1 ? style_.prefixes[line->ranks.front()].value()
+                                      : formatted("[{}] ", format_ranges(line->ranks));
+    shown_ += line->text;
+  }
+}
+
+std::string& LineAssembler::shown() {
+  std::vector<std::string> rows;
+  if (!open_line_) rows = bars_.rows(style_.prefixes);
+  if (!open_line_ && !progress_.empty()) rows.push_back(progress_);
+  if (shown_.empty() && rows == drawn_) return shown_;
+  if (drawn_.size() == 1) shown_.insert(0, "\r\x1b[K");
+  if (drawn_.size() > 1) shown_.insert(0, formatted("\r\x1b[{}A\x1b[J", drawn_.size() - 1));
+  // With wrapping off, a row that is too wide still takes one line, and can be erased.
+  if (!rows.empty()) shown_ += "\x1b[?7l" + join(rows, "\n") + "\x1b[?7h";
+  drawn_ = std::move(rows);
+  return shown_;
+}
+
 void LineAssembler::say(std::string_view text) {
+  show_folded(Instant::max());
   if (std::exchange(open_line_, std::nullopt)) shown_ += '\n';
   shown_ += text;
 }
@@ -97,7 +137,7 @@ void LineAssembler::note_typed_line() {
 }
 
 std::optional<Instant> LineAssembler::next_due() const {
-  Instant due = Instant::max();
+  Instant due = folder_.next_due();
   if (style_.terminal || style_.prompting_rank) {
     for (const auto& [source, line] : unfinished_) due = std::min(due, line.due);
   }
@@ -105,6 +145,7 @@ std::optional<Instant> LineAssembler::next_due() const {
 }
 
 void LineAssembler::show_due(Instant now) {
+  show_folded(now);
   if (!style_.terminal && !style_.prompting_rank) return;
   for (auto& [source, line] : unfinished_) {
     if (line.due > now) continue;
@@ -115,7 +156,10 @@ void LineAssembler::show_due(Instant now) {
 }
 
 void LineAssembler::finish() {
+  for (const Source& source : bars_.sources()) add_lines(source, bars_.take(source, ""), now_);
   while (!unfinished_.empty()) end_line(unfinished_.begin()->first, "\n");
+  show_folded(Instant::max());
+  progress_.clear();
 }
 
 }  // namespace trun

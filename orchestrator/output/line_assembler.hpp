@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "orchestrator/output/bars.hpp"
+#include "orchestrator/output/folder.hpp"
 #include "transport/agent_messages.hpp"
 
 namespace trun {
@@ -19,6 +21,9 @@ struct LineStyle {
   /// Off a terminal, only this rank's unfinished lines show early, once they have rested this long.
   std::optional<Rank> prompting_rank{};
   Duration prompt_delay{};
+  bool fold = false;
+  bool redraws = false;                ///< The terminal can move its cursor.
+  std::optional<Rank> unsplit_rank{};  ///< A pool's driver, whose lines may be whole results.
 };
 
 /// Turns ranks' bytes into what one destination shows: whole lines with their prefixes, never two
@@ -31,6 +36,8 @@ class LineAssembler {
   void add(const Output& output, Instant now);
   /// trun's own words, on a line of their own.
   void say(std::string_view text);
+  /// A line that stays below all output on a terminal; empty for none.
+  void set_progress(std::string text) { progress_ = std::move(text); }
   /// The terminal has echoed the user's newline.
   void note_typed_line();
 
@@ -40,17 +47,19 @@ class LineAssembler {
   /// Ends every unfinished line.
   void finish();
 
-  /// The bytes to write. The caller clears it.
-  [[nodiscard]] std::string& shown() { return shown_; }
+  [[nodiscard]] std::size_t bytes_ready() const { return shown_.size(); }
+  /// The bytes to write, with the progress bars drawn below them. The caller clears it.
+  [[nodiscard]] std::string& shown();
 
  private:
-  using Source = std::pair<Rank, Stream>;
   struct Unfinished {
     std::string bytes;
     Instant due = Instant::max();
     bool begun = false;  ///< Part of it is shown already.
   };
 
+  void add_lines(Source source, std::string_view bytes, Instant now);
+  void show_folded(Instant now);
   void hold(Source source, std::string_view bytes, Instant now);
   void end_line(Source source, std::string_view rest);
   void show(Source source, std::string_view bytes);
@@ -61,6 +70,11 @@ class LineAssembler {
   std::size_t held_bytes_ = 0;
   std::optional<Source> open_line_;  ///< Whose line the cursor is in.
   std::string shown_;
+  Bars bars_;
+  Folder folder_;
+  Instant now_;
+  std::string progress_;
+  std::vector<std::string> drawn_;  ///< The rows at the bottom of the terminal.
 };
 
 }  // namespace trun

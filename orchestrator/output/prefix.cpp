@@ -1,21 +1,13 @@
 #include "orchestrator/output/prefix.hpp"
 
+#include <array>
+
 #include "transport/text.hpp"
 
 namespace trun {
 namespace {
 
 constexpr std::size_t prefix_bytes_max = 256;
-
-}  // namespace
-
-void check_prefix(std::string_view pattern) {
-  if (pattern.size() > prefix_bytes_max) {
-    throw UsageError(formatted("it is over the limit of {} bytes", prefix_bytes_max));
-  }
-  const Plan sample{.nodes = {Node{.name = "host"}}, .ranks = {RankPlace{}}, .notes = {}};
-  static_cast<void>(prefix_of(pattern, sample, 0));
-}
 
 std::string prefix_of(std::string_view pattern, const Plan& plan, Rank rank) {
   std::string prefix;
@@ -44,6 +36,35 @@ std::string prefix_of(std::string_view pattern, const Plan& plan, Rank rank) {
     pattern.remove_prefix(field.size());
   }
   return prefix;
+}
+
+}  // namespace
+
+void check_prefix(std::string_view pattern) {
+  if (pattern.size() > prefix_bytes_max) {
+    throw UsageError(formatted("it is over the limit of {} bytes", prefix_bytes_max));
+  }
+  const Plan sample{.nodes = {Node{.name = "host"}}, .ranks = {RankPlace{}}, .notes = {}};
+  static_cast<void>(prefix_of(pattern, sample, 0));
+}
+
+std::vector<std::optional<std::string>> prefixes_of(const Plan& plan,
+                                                    const std::optional<std::string>& pattern,
+                                                    const std::optional<std::vector<bool>>& shown,
+                                                    bool coloured) {
+  constexpr std::array colours{36, 32, 33, 35, 34};  // Red is left to errors.
+  std::vector<std::optional<std::string>> prefixes(plan.world_size());
+  for (Rank rank = 0; rank < plan.world_size(); ++rank) {
+    if (shown && (rank >= shown->size() || !(*shown)[rank])) continue;
+    std::string usual =
+        plan.is_pool ? formatted("[worker {} {{host}}] ", rank - 1) : "[{rank} {host}] ";
+    if (plan.world_size() == 1 || (plan.is_pool && rank == 0)) usual.clear();
+    const std::string prefix = prefix_of(pattern.value_or(usual), plan, rank);
+    prefixes[rank] = coloured && !prefix.empty()
+                         ? formatted("\x1b[{}m{}\x1b[0m", colours[rank % colours.size()], prefix)
+                         : prefix;
+  }
+  return prefixes;
 }
 
 }  // namespace trun

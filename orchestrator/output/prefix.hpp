@@ -4,12 +4,13 @@
 
 namespace trun {
 
-inline constexpr std::string_view default_prefix = "[{rank} {host}] ";
-
 /// Throws UsageError unless each field is {rank}, {host}, {local_rank} or {node_rank}.
 /// A doubled brace stands for one.
 void check_prefix(std::string_view pattern);
 
-[[nodiscard]] std::string prefix_of(std::string_view pattern, const Plan& plan, Rank rank);
+/// Each rank's; none for one that is not shown. Without a pattern, a lone rank or a driver has "".
+[[nodiscard]] std::vector<std::optional<std::string>> prefixes_of(
+    const Plan& plan, const std::optional<std::string>& pattern,
+    const std::optional<std::vector<bool>>& shown, bool coloured);
 
 }  // namespace trun

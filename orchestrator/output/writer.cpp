@@ -90,7 +90,7 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
         costs[{item.host, item.output->stream}] += credit_cost(*item.output);
       }
       if (item.step) item.step(lines_);
-      if (item.done || lines_.shown().size() >= write_bytes) write_shown();
+      if (item.done || lines_.bytes_ready() >= write_bytes) write_shown();
       if (item.done) item.done();
     }
     // The rest of a line may be in the queue, held up by a slow write and not by its rank.
@@ -105,13 +105,14 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void write_shown() {
-    for (std::string_view rest = lines_.shown(); !rest.empty() && !broken_; ++progress_) {
+    std::string& shown = lines_.shown();
+    for (std::string_view rest = shown; !rest.empty() && !broken_; ++progress_) {
       const std::string_view piece = rest.substr(0, 2 * write_bytes);
       broken_ = !write_all(descriptor_, piece);
       if (broken_) hooks_.on_write_failure(errno);
       rest.remove_prefix(piece.size());
     }
-    lines_.shown().clear();
+    shown.clear();
   }
 
   int descriptor_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "transport/ip_address.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -24,6 +25,25 @@ Variables variables_of_rank(const Plan& plan, Rank rank) {
           {"TRUN_GPUS", join(gpus, ",")}};
 }
 
+/// Workers are no gang, so each sees only its own GPUs, and nothing that would make it wait for
+/// peers.
+Variables variables_in_pool(const Plan& plan, Rank rank) {
+  if (rank == 0) return {{"TRUN_POOL", "driver"}, {"TRUN_GPUS", ""}};
+  const Node& node = plan.node_of(rank);
+  std::vector<std::string> names;
+  std::vector<std::string> indices;
+  for (const VisibleGpu& gpu :
+       std::span(node.gpus).subspan(plan.ranks[rank].first_gpu, plan.ranks[rank].gpu_count)) {
+    indices.push_back(std::to_string(names.size()));
+    names.push_back(gpu.name);
+  }
+  Variables variables{{"TRUN_POOL", "worker"},
+                      {"TRUN_WORKER", std::to_string(rank - 1)},
+                      {"TRUN_GPUS", join(indices, ",")}};
+  if (node.masks_gpus) variables["CUDA_VISIBLE_DEVICES"] = join(names, ",");
+  return variables;
+}
+
 }  // namespace
 
 Variables forwarded_variables(const Variables& launcher) {
@@ -33,6 +53,15 @@ Variables forwarded_variables(const Variables& launcher) {
         forwarded_prefixes, [&](const char* prefix) { return variable.first.starts_with(prefix); });
   });
   return forwarded;
+}
+
+bool describes_a_gang(std::string_view name) {
+  constexpr std::array starts{
+      "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK",       "GROUP_RANK",    "GROUP_WORLD_SIZE",
+      "ROLE_",      "MASTER_ADDR",      "MASTER_PORT",     "TORCHELASTIC_", "PMI_",
+      "OMPI_",      "MPI_LOCAL",        "JAX_COORDINATOR_"};
+  return name == "RANK" || name == "WORLD_SIZE" ||
+         std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
 Variables forwarded_search_paths(const Variables& launcher) {
@@ -89,8 +118,18 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
     if (!facts.gpu_mask && !names.empty()) start.defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   }
   for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
-    start.rank_variables.push_back(variables_of_rank(plan, rank));
+    start.rank_variables.push_back(
+        (plan.is_pool ? variables_in_pool : variables_of_rank)(plan, rank));
   }
+  if (!plan.is_pool) return start;
+  start.is_pool = true;
+  std::erase_if(start.variables,
+                [](const auto& variable) { return describes_a_gang(variable.first); });
+  start.variables["TRUN_WORKERS"] = std::to_string(plan.world_size() - 1);
+  start.variables["TRUN_DRIVER"] =
+      Endpoint{IpAddress::parse(attempt.master_address).value_or(loopback_address),
+               attempt.master_port}
+          .text();
   return start;
 }
 

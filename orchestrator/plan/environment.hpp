@@ -9,6 +9,9 @@ namespace trun {
 /// Its PATH and LD_LIBRARY_PATH.
 [[nodiscard]] Variables forwarded_search_paths(const Variables& launcher);
 
+/// Whether a variable is one of those by which frameworks find their peers.
+[[nodiscard]] bool describes_a_gang(std::string_view name);
+
 struct Attempt {
   std::string job_id;
   std::uint32_t number = 0;

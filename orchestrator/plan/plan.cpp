@@ -33,9 +33,12 @@ std::uint32_t ranks_per_gpu(double gpus_per_rank) {
       std::min<double>(1 / gpus_per_rank + margin, ranks_per_host_max));
 }
 
-Capacity capacity_of(const Host& host, std::uint32_t gpus, const Request& request) {
+Capacity capacity_of(const Host& host, std::uint32_t cores, std::uint32_t gpus,
+                     const Request& request) {
+  const std::uint32_t without_gpus =
+      request.pool ? std::clamp(cores, 1U, ranks_per_host_max) : request.ranks_without_gpus;
   Capacity capacity{.host = host.name,
-                    .usual = host.slots.value_or(gpus > 0 ? gpus : request.ranks_without_gpus),
+                    .usual = host.slots.value_or(gpus > 0 ? gpus : without_gpus),
                     .limit = host.slots.value_or(ranks_per_host_max)};
   if (const double share = request.gpus_per_rank.value_or(0); share > 0) {
     const std::uint32_t fitting =
@@ -54,6 +57,14 @@ Capacity capacity_of(const Host& host, std::uint32_t gpus, const Request& reques
   capacity.preference = static_cast<std::size_t>(std::ranges::count_if(
       request.prefer, [&](const LabelRule& rule) { return rule.matches(host); }));
   return capacity;
+}
+
+void add_driver(Plan& plan) {
+  plan.is_pool = true;
+  for (RankPlace& rank : std::span(plan.ranks).first(plan.nodes.front().rank_count))
+    ++rank.local_rank;
+  for (Node& node : plan.nodes) ++(node.first_rank == 0 ? node.rank_count : node.first_rank);
+  plan.ranks.insert(plan.ranks.begin(), RankPlace{});
 }
 
 Node node_for(std::span<const Host> hosts, HostIndex index, const Facts& facts,
@@ -95,13 +106,19 @@ std::vector<std::uint32_t> Plan::gpus_of(Rank rank) const {
 }
 
 std::string Plan::describe(std::span<const Rank> some) const {
-  const std::string_view noun = some.size() == 1 ? "rank" : "ranks";
+  if (is_pool && !some.empty() && some.front() == 0) {
+    return "the driver on " + nodes.front().name +
+           (some.size() > 1 ? " and " + describe(some.subspan(1)) : "");
+  }
+  const std::string noun = std::string(is_pool ? "worker" : "rank") + (some.size() == 1 ? "" : "s");
   std::vector<std::string> groups;
   while (!some.empty()) {
     const Node& node = node_of(some.front());
     const auto here = static_cast<std::size_t>(
         std::ranges::lower_bound(some, node.first_rank + node.rank_count) - some.begin());
-    groups.push_back(formatted("{} on {}", format_ranges(some.first(here)), node.name));
+    std::vector<Rank> numbers(some.begin(), some.begin() + static_cast<std::ptrdiff_t>(here));
+    for (Rank& number : numbers) number -= is_pool ? 1 : 0;
+    groups.push_back(formatted("{} on {}", format_ranges(numbers), node.name));
     some = some.subspan(here);
   }
   constexpr std::size_t hosts_shown_max = 8;
@@ -128,8 +145,8 @@ Plan make_plan(std::span<const Host> hosts, const HostFacts& facts, const Reques
     const std::optional<Facts>& known = facts[index];
     if (!known) continue;
     const Node& node = candidates.emplace_back(node_for(hosts, index, *known, request));
-    capacities.push_back(
-        capacity_of(hosts[index], static_cast<std::uint32_t>(node.gpus.size()), request));
+    capacities.push_back(capacity_of(hosts[index], known->cores,
+                                     static_cast<std::uint32_t>(node.gpus.size()), request));
   }
 
   const std::vector<std::uint32_t> counts = place(capacities, request);
@@ -146,6 +163,7 @@ Plan make_plan(std::span<const Host> hosts, const HostFacts& facts, const Reques
     }
     add_ranks(plan, std::move(node), request);
   }
+  if (request.pool) add_driver(plan);
   if (!crowded.empty()) {
     plan.notes.push_back(
         formatted("ranks outnumber GPUs and will share them on {}", list_some(crowded)));
@@ -168,12 +186,13 @@ std::optional<Plan> repeat_plan(std::span<const Host> hosts, const HostFacts& fa
 
   Plan plan;
   for (const Node& old : usual.nodes) {
+    const std::uint32_t count = old.rank_count - (usual.is_pool && old.first_rank == 0 ? 1 : 0);
     const auto fitting = [&](HostIndex index) -> std::optional<Node> {
       if (!facts[index]) return std::nullopt;
       Node node = node_for(hosts, index, *facts[index], request);
       const auto gpus = static_cast<std::uint32_t>(node.gpus.size());
       if (gpus < old.gpus.size() ||
-          capacity_of(hosts[index], gpus, request).limit < old.rank_count) {
+          capacity_of(hosts[index], facts[index]->cores, gpus, request).limit < count) {
         return std::nullopt;
       }
       return node;
@@ -183,10 +202,11 @@ std::optional<Plan> repeat_plan(std::span<const Host> hosts, const HostFacts& fa
       node = fitting(*spare);
     if (!node) return std::nullopt;
     spares.erase(node->host);
-    node->first_rank = old.first_rank;
-    node->rank_count = old.rank_count;
+    node->first_rank = plan.world_size();
+    node->rank_count = count;
     add_ranks(plan, std::move(*node), request);
   }
+  if (request.pool) add_driver(plan);
   return plan;
 }
 

@@ -29,6 +29,7 @@ struct Plan {
   std::vector<Node> nodes;
   std::vector<RankPlace> ranks;
   std::vector<std::string> notes;
+  bool is_pool = false;  ///< Then rank 0 is the driver, and rank r is worker r - 1.
 
   [[nodiscard]] std::uint32_t world_size() const {
     return static_cast<std::uint32_t>(ranks.size());

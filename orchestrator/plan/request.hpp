@@ -29,6 +29,7 @@ struct Request {
   std::vector<std::string> exclude{};  ///< Lists of host patterns.
   std::optional<double> gpus_per_rank{};
   std::uint32_t ranks_without_gpus = 1;  ///< What a host takes that has neither slots nor GPUs.
+  bool pool = false;  ///< The ranks are workers, one per core without GPUs, and a driver is added.
 };
 
 /// The hosts that `select` and `exclude` leave. Throws UsageError if there are none, or if an

@@ -80,6 +80,12 @@ Json details_of(const Record& record) {
   job["failure"] = json_of(record.status.failure);
   job["restarted_after"] = json_of(record.status.restarted_after);
   job["suspended"] = record.status.suspended;
+  if (const auto& tasks = record.status.tasks) {
+    job["tasks"] = {{"succeeded", tasks->succeeded},
+                    {"failed", tasks->failed},
+                    {"running", tasks->running},
+                    {"total", or_null(tasks->total)}};
+  }
   if (const auto& waiting = record.status.waiting) {
     job["waiting"] = {{"name", waiting->name},
                       {"description", waiting->description},
@@ -143,6 +149,11 @@ Record read_job(const Json& job) {
   status.failure = failure_at(job, "failure");
   status.restarted_after = failure_at(job, "restarted_after");
   status.suspended = job.value("suspended", false);
+  if (const auto tasks = job.find("tasks"); tasks != job.end()) {
+    status.tasks = {
+        tasks->at("succeeded").get<std::uint64_t>(), tasks->at("failed").get<std::uint64_t>(),
+        tasks->at("running").get<std::uint64_t>(), optional_at<std::uint64_t>(*tasks, "total")};
+  }
   return record;
 }
 

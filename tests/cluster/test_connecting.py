@@ -106,7 +106,7 @@ def test_unknown_changed_and_revoked_keys(make_lab, via):
 
     lab.write(".ssh/config", "StrictHostKeyChecking no\n", 0o600)
     report = lab.run("--via", via, "-H", lab.all, "--accept-new-host-keys", "true", status=125).err
-    assert "node1" not in report and "changed" in report and "revoked" in report
+    assert "node1:" not in report and "changed" in report and "revoked" in report
     lab.write(".ssh/config", "", 0o600)
     lab.run("--via", via, "-H", "node1", "true")
     lab.spawn("ssh", "-oBatchMode=yes", "node1", "true").expect(0)

@@ -33,12 +33,10 @@ class Pairs {
       session_.combine({}, TRUN_SUM);
       int peer = rank == seats ? round * ((seats + 1) / 2) % seats : (round + seats - rank) % seats;
       if (peer == rank) peer = seats;
-      if (peer >= session_.ranks()) continue;
-      for (const bool lower_sends : {true, false}) {
-        lower_sends == (rank < peer) ? send_to(peer) : receive_from(peer);
-      }
+      if (peer < session_.ranks()) meet(peer);
     }
     session_.combine(rates_, TRUN_MAX);
+    for (int pass = 0; pass < repeats; ++pass) time_suspects_alone();
     const auto wrong =
         static_cast<std::uint64_t>(session_.combined(static_cast<double>(wrong_), TRUN_SUM));
     session_.print(session_.settings.json ? json(wrong) : table());
@@ -65,6 +63,24 @@ class Pairs {
     check(trun_send(session_.worker, buffer_.get(), bytes, TRUN_UINT8, peer, &session_.options));
     static_cast<void>(hear(peer));
     return std::chrono::duration<double>(Clock::now() - began).count();
+  }
+
+  void meet(int peer) {
+    for (const bool lower_sends : {true, false}) {
+      lower_sends == (session_.rank() < peer) ? send_to(peer) : receive_from(peer);
+    }
+  }
+
+  /// Pairs of one round may have slowed each other, so a host gets to clear its name.
+  void time_suspects_alone() {
+    for (const Slowness& suspect : slow_hosts()) {
+      const auto host = static_cast<int>(suspect.host);
+      const auto partner = static_cast<int>(suspect.best_partner);
+      session_.combine({}, TRUN_SUM);
+      if (session_.rank() == host) meet(partner);
+      if (session_.rank() == partner) meet(host);
+    }
+    session_.combine(rates_, TRUN_MAX);
   }
 
   void send_to(int peer) {
@@ -100,22 +116,29 @@ class Pairs {
     std::size_t host;
     double best;
     double usual;
+    std::size_t best_partner;
   };
   [[nodiscard]] std::vector<Slowness> slow_hosts() const {
     std::vector<Slowness> slow;
     for (std::size_t host = 0; host < hosts_ && hosts_ > 2; ++host) {
       double best = 0;
+      std::size_t partner = (host + 1) % hosts_;
       std::vector<double> others;
       for (std::size_t a = 0; a < hosts_; ++a) {
         for (std::size_t b = 0; b < a; ++b) {
           const double link = std::min(rate(a, b), rate(b, a));
-          a == host || b == host ? void(best = std::max(best, link)) : others.push_back(link);
+          if (a != host && b != host) {
+            others.push_back(link);
+          } else if (link > best) {
+            best = link;
+            partner = a + b - host;
+          }
         }
       }
       // The upper quartile, so that a second slow host does not hide the first.
       const auto usual = others.begin() + static_cast<std::ptrdiff_t>(others.size() * 3 / 4);
       std::ranges::nth_element(others, usual);
-      if (best < slow_share * *usual) slow.push_back({host, best, *usual});
+      if (best < slow_share * *usual) slow.push_back({host, best, *usual, partner});
     }
     return slow;
   }
@@ -133,7 +156,7 @@ class Pairs {
         formatted("# GB/s from each row's host to each column's, on the {} back end\n{}",
                   session_.backend(), format_table(rows));
     const std::vector<Slowness> slow = slow_hosts();
-    for (const auto& [host, best, usual] : slow) {
+    for (const auto& [host, best, usual, partner] : slow) {
       text += formatted(
           "# {} is slow with every host: at best {:.3f} GB/s, where others reach {:.3f}\n",
           session_.hosts[host], best, usual);

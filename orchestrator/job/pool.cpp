@@ -1,0 +1,161 @@
+#include "orchestrator/job/pool.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "orchestrator/job/last_words.hpp"
+#include "transport/text.hpp"
+#include "transport/wait_status.hpp"
+
+namespace trun {
+namespace {
+
+constexpr int false_starts_max = 3;
+constexpr std::size_t last_lines_max = 20;
+constexpr Duration rate_window = 30s;
+constexpr std::size_t bar_columns = 16;
+
+std::uint64_t finished_in(const PoolCounts& counts) { return counts.succeeded + counts.failed; }
+
+}  // namespace
+
+std::string describe(const PoolCounts& counts) {
+  std::string text = std::to_string(finished_in(counts));
+  if (counts.total) text += formatted(" of {}", *counts.total);
+  text += " done";
+  if (counts.failed > 0) text += formatted(", {} failed", counts.failed);
+  if (counts.running > 0) text += formatted(", {} running", counts.running);
+  return text;
+}
+
+Pool::Pool(Context& context, const Plan& plan) : context_(context), plan_(plan) {
+  for (Rank rank = 1; rank < plan.world_size(); ++rank) {
+    workers_.push_back({{.worker = rank - 1, .host = plan.node_of(rank).name}});
+  }
+  context_.status.tasks.emplace();
+}
+
+void Pool::obey(const PoolOrder& order) {
+  if (order.kind == PoolOrder::Kind::watch) {
+    watched_ = true;
+    std::vector<PoolWorker> all;
+    all.reserve(workers_.size());
+    for (const Worker& worker : workers_) all.push_back(worker.news);
+    tell_driver(std::move(all));
+    return;
+  }
+  if (order.worker >= workers_.size()) return;
+  Worker& worker = workers_[order.worker];
+  if (order.kind == PoolOrder::Kind::ready) worker.false_starts = 0;  // Even if it has ended since.
+  if (order.generation != worker.news.generation || worker.news.state == PoolWorker::State::gone)
+    return;
+  if (order.kind == PoolOrder::Kind::ready) {
+    worker.ready = true;
+  } else if (order.kind == PoolOrder::Kind::replace) {
+    worker.killed = true;
+    context_.send({plan_.node_of(order.worker + 1).host}, KillRank{order.worker + 1});
+  }
+}
+
+bool Pool::count(const PoolCounts& counts) {
+  const PoolCounts before = std::exchange(context_.status.tasks.value(), counts);
+  ++context_.revision;
+  samples_.push_back({context_.now, finished_in(counts)});
+  while (samples_.size() > 16 && context_.now - samples_.front().when > rate_window)
+    samples_.pop_front();
+  return finished_in(counts) != finished_in(before);
+}
+
+std::string Pool::describe_end(const Worker& worker, const RankExited& exited) const {
+  std::string text =
+      worker.killed ? "was killed at the driver's request" : describe_exit(exited.wait_status);
+  if (exited.out_of_memory) text += "; the kernel's OOM killer struck there at that moment";
+  text = plan_.describe(std::array{exited.rank}) + " " + text;
+  for (const std::string& line : LastWords(exited.last_words).excerpt(last_lines_max))
+    text += "\n  " + line;
+  return text;
+}
+
+void Pool::on_exit(const RankExited& exited) {
+  Worker& worker = workers_[exited.rank - 1];
+  if (worker.news.state == PoolWorker::State::gone) return;
+  const bool given_up = !worker.ready && ++worker.false_starts == false_starts_max;
+  worker.news.state = given_up ? PoolWorker::State::gone : PoolWorker::State::ended;
+  worker.news.reason = describe_end(worker, exited);
+  tell_driver({worker.news});
+  const std::string_view headline = split(worker.news.reason, '\n').front();
+  if (given_up) {
+    context_.status.ranks[exited.rank].state = State::failed;
+    // Workers that fail alike share one traceback.
+    const bool is_new = start_failures_told_.insert(last_line(exited.last_words)).second;
+    context_.say(
+        Tone::error,
+        formatted("giving up on a worker that ended {} times before it was ready: {}",
+                  false_starts_max, is_new ? std::string_view(worker.news.reason) : headline));
+    return;
+  }
+  if (worker.ready && !worker.killed && exited.wait_status != 0) {
+    context_.say(Tone::warning, formatted("{}; starting another", headline));
+  }
+  worker.ready = worker.killed = false;
+  context_.status.ranks[exited.rank].state = State::starting;
+  context_.status.ranks[exited.rank].exit_code.reset();
+  context_.send({plan_.node_of(exited.rank).host}, Respawn{exited.rank, ++worker.news.generation});
+  worker.news.state = PoolWorker::State::started;
+  worker.news.reason.clear();
+}
+
+void Pool::on_respawn(const Respawned& news) {
+  RankStatus& rank = context_.status.ranks[news.rank];
+  if (rank.state == State::lost) return;
+  if (news.rank == 0 || rank.state != State::starting)
+    throw ProtocolError("a worker that was not asked for");
+  rank.state = State::running;
+  rank.pid = news.pid;
+  ++context_.revision;
+  tell_driver({workers_[news.rank - 1].news});
+}
+
+void Pool::lose(const Node& node, const std::string& reason) {
+  const std::string text = formatted("host {} lost, with {}: {}", node.name,
+                                     count_of(node.rank_count, "worker"), reason);
+  context_.say(Tone::warning, text);
+  std::vector<PoolWorker> all;
+  for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
+    PoolWorker& news = workers_[rank - 1].news;
+    news.state = PoolWorker::State::gone;
+    news.reason = text;
+    all.push_back(news);
+    context_.status.ranks[rank].state = State::lost;
+  }
+  ++context_.revision;
+  tell_driver(std::move(all));
+}
+
+void Pool::tell_driver(std::vector<PoolWorker> news) {
+  if (watched_) context_.send({plan_.nodes.front().host}, PoolNews{std::move(news)});
+}
+
+std::string Pool::progress() const {
+  if (samples_.empty()) return "";
+  const PoolCounts& counts = context_.status.tasks.value();
+  const auto finished = static_cast<double>(finished_in(counts));
+  const double total = std::max(static_cast<double>(counts.total.value_or(0)), finished);
+  std::string text = describe({counts.succeeded, counts.failed, 0, counts.total});
+  if (counts.total > 0U) {
+    const auto full = static_cast<std::size_t>(finished / total * bar_columns);
+    text = formatted("[{:<{}}] {}", std::string(full, '#'), bar_columns, text);
+  }
+  const double seconds =
+      std::chrono::duration<double>(samples_.back().when - samples_.front().when).count();
+  const double rate = (finished - static_cast<double>(samples_.front().finished)) / seconds;
+  if (!(seconds > 0 && rate > 0)) return text;
+  text += formatted(", {:.{}f}/s", rate, rate < 10 ? 2 : 0);
+  if (finished < total)
+    text += ", ETA " + format_duration(duration_of_seconds(std::ceil((total - finished) / rate)));
+  return text;
+}
+
+}  // namespace trun
