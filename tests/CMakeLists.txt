@@ -5,14 +5,19 @@ if(NOT DOCTEST_FOLDER)
 endif()
 
 # Not part of `all`: someone who only wants the binary should not wait for it.
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp sim/*_test.cpp)
+add_library(simulator OBJECT EXCLUDE_FROM_ALL sim/simulator.cpp sim/simulated_host.cpp)
+add_executable(sim_scale EXCLUDE_FROM_ALL sim/scale.cpp)
+target_link_libraries(sim_scale PRIVATE simulator orchestrator ssh_libraries)
+
 add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_sources})
 target_include_directories(unit_tests SYSTEM PRIVATE ${DOCTEST_FOLDER})
 target_compile_definitions(unit_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE orchestrator worker_core worker_without_gpu ssh_libraries)
+target_link_libraries(unit_tests PRIVATE simulator orchestrator worker_core worker_without_gpu
+                      rapidcheck ssh_libraries)
 
-add_custom_target(test_programs DEPENDS unit_tests)
+add_custom_target(test_programs DEPENDS unit_tests sim_scale)
 if(TARGET gpu_loaded)
   foreach(name cuda nccl)
     add_library(stand_in_${name} SHARED EXCLUDE_FROM_ALL stand_ins/${name}.cpp)

@@ -30,6 +30,12 @@ void HostCollector::add_list(std::string_view list, const Host& defaults,
   }
 }
 
+void HostCollector::add_line(const HostPattern& pattern, Host settings, const std::string& origin) {
+  if (pattern.slots && settings.slots) throw UsageError("the slots are given twice");
+  settings.is_local = pattern.user.empty() && settings.user.empty() && settings.port == 0;
+  add(pattern, settings, origin, !pattern.slots && !settings.slots);
+}
+
 void HostCollector::add_described(const HostPattern& pattern, const Host& settings,
                                   const std::string& origin) {
   add(pattern, settings, origin, false);

@@ -18,6 +18,9 @@ class HostCollector {
   /// `settings.is_local` says whether `localhost` among them may do without SSH.
   void add_described(const HostPattern& pattern, const Host& settings, const std::string& origin);
 
+  /// Adds a line of another launcher's host file, where a name without a count may repeat.
+  void add_line(const HostPattern& pattern, Host settings, const std::string& origin);
+
   [[nodiscard]] std::vector<Host> take() { return std::move(hosts_); }
 
  private:

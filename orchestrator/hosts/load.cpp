@@ -5,7 +5,7 @@
 #include <cerrno>
 
 #include "orchestrator/hosts/host_collector.hpp"
-#include "orchestrator/hosts/hosts_toml.hpp"
+#include "orchestrator/hosts/host_file.hpp"
 #include "transport/descriptor.hpp"
 #include "transport/folders.hpp"
 #include "transport/text.hpp"
@@ -30,13 +30,13 @@ HostList load_hosts(const std::string& file_or_list, const std::string& home) {
     const std::string path =
         file_or_list.starts_with("~/") ? home + file_or_list.substr(1) : file_or_list;
     const auto text = read_file(path, host_file_bytes_max);
-    if (text) return parse_hosts_toml(*text, path, home);
+    if (text) return parse_host_file(*text, path, home);
     const std::string reason = errno == EFBIG
                                    ? "it is over the limit of " + format_bytes(host_file_bytes_max)
                                    : errno_text(errno);
     throw UsageError(
         formatted("cannot read the host file {}: {}\n"
-                  "--hosts takes a TOML file, or a list such as gpu[1-4]:8,big",
+                  "--hosts takes a host file, or a list such as gpu[1-4]:8,big",
                   quote(path), reason));
   }
   try {

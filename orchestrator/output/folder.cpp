@@ -1,6 +1,7 @@
 #include "orchestrator/output/folder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace trun {
 namespace {
@@ -12,27 +13,50 @@ constexpr std::size_t line_overhead_bytes = 200;
 }  // namespace
 
 void Folder::add(Rank rank, std::string_view text, Instant now) {
-  std::uint64_t& first_open = first_open_[rank];
-  auto found = numbers_by_text_.lower_bound({text, first_open});
-  if (found == numbers_by_text_.end() || found->first != text) {
-    const Line& line = lines_.emplace_back(Line{std::string(text), {}, now + hold_time});
-    found = numbers_by_text_.emplace(line.text, taken_ + lines_.size() - 1).first;
-    held_bytes_ += text.size() + line_overhead_bytes;
+  const auto entry = texts_.try_emplace(std::string(text)).first;
+  ++entry->second.copies[rank];
+  held_bytes_ += text.size() + line_overhead_bytes;
+  queues_[rank].push_back({entry, now + hold_time});
+  if (queues_[rank].size() == 1) note_front(rank);
+}
+
+void Folder::note_front(Rank rank) {
+  const Held& front = queues_[rank].front();
+  front.text->second.at_front.insert(rank);
+  fronts_.emplace(front.due, rank);
+}
+
+Folder::Texts::iterator Folder::first_to_go(Texts::iterator text) {
+  constexpr int steps_max = 16;  // Ranks may print the same lines in opposite orders.
+  auto chosen = text;
+  for (int step = 0; step < steps_max; ++step) {
+    const Holders& holders = chosen->second;
+    if (holders.copies.size() == holders.at_front.size()) return chosen;
+    const auto behind = std::ranges::find_if(
+        holders.copies, [&](const auto& each) { return !holders.at_front.contains(each.first); });
+    chosen = queues_[behind->first].front().text;
   }
-  lines_[found->second - taken_].ranks.push_back(rank);
-  first_open = found->second + 1;
+  return text;
 }
 
 std::optional<Folder::Line> Folder::take_due(Instant now) {
-  if (lines_.empty()) return std::nullopt;
-  Line& first = lines_.front();
-  if (now < first.due && first.ranks.size() < ranks_ && held_bytes_ < held_bytes_max)
+  if (fronts_.empty()) return std::nullopt;
+  const Held oldest = queues_[fronts_.begin()->second].front();
+  if (now < oldest.due && oldest.text->second.at_front.size() < ranks_ &&
+      held_bytes_ < held_bytes_max)
     return std::nullopt;
-  numbers_by_text_.erase({first.text, taken_++});
-  held_bytes_ -= first.text.size() + line_overhead_bytes;
-  Line line = std::move(first);
-  lines_.pop_front();
-  std::ranges::sort(line.ranks);
+  const auto text = first_to_go(oldest.text);
+  const std::set<Rank> ranks = std::exchange(text->second.at_front, {});
+  Line line{text->first, {ranks.begin(), ranks.end()}};
+  for (const Rank rank : ranks) {
+    std::deque<Held>& queue = queues_[rank];
+    fronts_.erase({queue.front().due, rank});
+    queue.pop_front();
+    held_bytes_ -= line.text.size() + line_overhead_bytes;
+    if (--text->second.copies[rank] == 0) text->second.copies.erase(rank);
+    if (!queue.empty()) note_front(rank);
+  }
+  if (text->second.copies.empty()) texts_.erase(text);
   return line;
 }
 

@@ -16,7 +16,6 @@ class Folder {
   struct Line {
     std::string text;
     std::vector<Rank> ranks;
-    Instant due;
   };
 
   /// A line that all `ranks` have printed waits no longer.
@@ -24,18 +23,32 @@ class Folder {
 
   void add(Rank rank, std::string_view text, Instant now);
   [[nodiscard]] Instant next_due() const {
-    return lines_.empty() ? Instant::max() : lines_.front().due;
+    return fronts_.empty() ? Instant::max() : fronts_.begin()->first;
   }
   /// With its ranks in ascending order.
   [[nodiscard]] std::optional<Line> take_due(Instant now);
 
  private:
+  /// Who holds a text.
+  struct Holders {
+    std::map<Rank, std::size_t> copies;
+    std::set<Rank> at_front;
+  };
+  using Texts = std::map<std::string, Holders, std::less<>>;
+  struct Held {
+    Texts::iterator text;
+    Instant due;
+  };
+
+  void note_front(Rank rank);
+  /// `text`, or a line that must go first for more ranks to reach `text`.
+  [[nodiscard]] Texts::iterator first_to_go(Texts::iterator text);
+
   std::size_t ranks_;
-  std::deque<Line> lines_;
-  std::uint64_t taken_ = 0;  ///< A line's number is its place, counting those that were taken.
+  Texts texts_;
+  std::map<Rank, std::deque<Held>> queues_;
+  std::set<std::pair<Instant, Rank>> fronts_;
   std::size_t held_bytes_ = 0;
-  std::set<std::pair<std::string_view, std::uint64_t>> numbers_by_text_;
-  std::map<Rank, std::uint64_t> first_open_;  ///< The first line that the rank may still join.
 };
 
 }  // namespace trun

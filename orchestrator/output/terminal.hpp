@@ -12,7 +12,8 @@ namespace trun {
 }
 
 [[nodiscard]] inline bool takes_colour(int descriptor) {
-  return can_redraw(descriptor) && environment_value("NO_COLOR").empty();
+  return can_redraw(descriptor) && !environment_value("TERM").empty() &&
+         environment_value("NO_COLOR").empty();
 }
 
 }  // namespace trun

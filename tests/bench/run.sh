@@ -7,5 +7,5 @@ source packaging/tools.sh
 
 packaging/setup.sh bench
 cmake --preset release --log-level=WARNING >/dev/null
-cmake --build --preset release --parallel "$(nproc)" >/dev/null
+cmake --build --preset release --parallel "$(nproc)" --target all sim_scale >/dev/null
 PYTHONPATH=tests exec "$TRUN_TOOLS/python/bin/python" -m "bench.${1:?name a benchmark}" "${@:2}"

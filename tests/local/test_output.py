@@ -80,7 +80,7 @@ def test_progress_bar_is_live_on_a_terminal(local, terminal):
     script = r"""[ $RANK = 0 ] && exec cat
     for i in $(seq 1000); do printf "\r$i/1000" >&2; done; sleep 600"""
     local.start("-n", "2", "sh", "-c", script, **terminal.streams)
-    terminal.wait_for("\r[1 localhost] 1000/1000")
+    terminal.wait_for("[1 localhost] 1000/1000")
     assert "\n" not in terminal.seen
 
 

@@ -135,6 +135,22 @@ class Host:
     def heal(self):
         self.lab.switch(f"link set {self.port} master br0")
 
+    def crash(self):
+        """Ends every process at once, sshd too, as a loss of power would."""
+        self.cut()
+        self.stop_sshd()
+        victims = [pid for pid in self.pids() if pid != self.holder.pid]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in victims:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+    def recover(self):
+        for scratch in self.tmp.glob(".trun-job-*"):
+            shutil.rmtree(scratch)
+        self.start_sshd()
+        self.heal()
+
     def pids(self):
         return [int(pid) for pid in call("ip", "netns", "pids", self.netns).split()]
 

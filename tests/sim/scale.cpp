@@ -1,0 +1,33 @@
+// `sim_scale HOSTS`: the launcher's cost to plan, start, pass one barrier and end, at 8 ranks a
+// host.
+#include <sys/resource.h>
+
+#include <cstdio>
+
+#include "orchestrator/hosts/load.hpp"
+#include "tests/sim/simulator.hpp"
+#include "transport/text.hpp"
+
+int main(int argc, char** argv) {
+  using namespace trun;
+  try {
+    JobSpec spec;
+    spec.command = {"train"};
+    spec.host_list = load_hosts(formatted("h[1-{}]:8", argc > 1 ? argv[1] : "1000"), "/");
+    sim::World world(1);
+    const Instant began = Clock::now();
+    sim::Simulator simulator(world, spec);
+    const auto planning = Clock::now() - began;
+    simulator.run();
+    rusage usage{};
+    ::getrusage(RUSAGE_SELF, &usage);
+    std::printf("%zu hosts: %.3f s in the job's machine; %ld MB with the simulated hosts\n",
+                spec.host_list.hosts.size(),
+                std::chrono::duration<double>(planning + simulator.time_in_job()).count(),
+                usage.ru_maxrss / 1024);
+    return world.broken_rule.empty() ? simulator.job().status().exit_code.value_or(1) : 1;
+  } catch (const std::exception& error) {
+    std::puts(error.what());
+    return 1;
+  }
+}
