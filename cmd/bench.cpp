@@ -183,6 +183,7 @@ int bench_command(Arguments arguments) {
   LaunchOptions options = job_flags.launch_options();
   options.console.prefix = options.console.prefix.value_or("");
   options.console.stdin_rank.reset();
+  if (const auto status = job_flags.detach(spec, options)) return *status;
   return launch(spec, options).exit_status;
 }
 

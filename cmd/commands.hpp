@@ -8,6 +8,10 @@ namespace trun {
 int run_command(Arguments arguments);
 int status_command(Arguments arguments);
 int stacks_command(Arguments arguments);
+int logs_command(Arguments arguments);
+int stop_command(Arguments arguments);
+int clean_command(Arguments arguments);
+int check_command(Arguments arguments);
 int bench_command(Arguments arguments);
 int init_command(Arguments arguments);
 int barrier_command(Arguments arguments);

@@ -1,18 +1,20 @@
 #include "cmd/job_flags.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <cmath>
 
+#include "cmd/detach.hpp"
 #include "cmd/values.hpp"
 #include "orchestrator/hosts/host_pattern.hpp"
 #include "orchestrator/hosts/load.hpp"
 #include "orchestrator/output/prefix.hpp"
+#include "orchestrator/output/terminal.hpp"
 #include "orchestrator/plan/environment.hpp"
 #include "orchestrator/staging/project.hpp"
+#include "orchestrator/staging/tree.hpp"
 #include "transport/secret.hpp"
 #include "transport/text.hpp"
 
@@ -50,10 +52,15 @@ std::string current_folder() {
 
 }  // namespace
 
-JobFlags::JobFlags(Flags& flags) {
-  add_placement(flags);
-  add_setting(flags);
+JobFlags::JobFlags(Flags& flags, Offer offer) {
+  flags.section("Hosts");
+  flags.option("-H,--hosts", "FILE|LIST", "A host file, or a list: gpu[01-04]:8,ada@big",
+               [this](const auto& value) { hosts_ = value; });
   add_connections(flags);
+  if (offer == Offer::connections) return;
+  add_placement(flags);
+  if (offer == Offer::placement) return;
+  add_setting(flags);
   add_limits(flags);
   add_restarts(flags);
   add_output(flags);
@@ -61,9 +68,7 @@ JobFlags::JobFlags(Flags& flags) {
 
 void JobFlags::add_placement(Flags& flags) {
   Request& request = spec_.request;
-  flags.section("Hosts and placement");
-  flags.option("-H,--hosts", "FILE|LIST", "hosts.toml, or a list: gpu[01-04]:8,ada@big",
-               [this](const auto& value) { hosts_ = value; });
+  flags.section("Placement and environment");
   flags.option("-n", "N", "Ranks in all (one per slot; 1 without --hosts)",
                [&](const auto& value) { request.ranks = parse_count(value, 1, ranks_max); });
   flags.option("--nproc-per-node", "N", "Ranks on each host", [&](const auto& value) {
@@ -83,20 +88,22 @@ void JobFlags::add_placement(Flags& flags) {
                    [&](const auto& value) { request.exclude.push_back(value); });
   flags.option("--gpus-per-rank", "X", "0, a fraction or a whole number",
                [&](const auto& value) { request.gpus_per_rank = parse_gpu_share(value); });
+  flags.repeatable("-x,--env", "K[=V]", "Set a variable, or forward it from here",
+                   [this](const auto& value) { add_variable(value); });
+  flags.option("--network", "CIDR|NAME", "The network for ranks (chosen by probing)",
+               [this](const auto& value) { spec_.network = NetworkRule::parse(value); });
 }
 
 void JobFlags::add_setting(Flags& flags) {
-  flags.section("The ranks' setting");
-  flags.repeatable("-x,--env", "K[=V]", "Set a variable, or forward it from here",
-                   [this](const auto& value) { add_variable(value); });
+  flags.section("The job");
+  flags.flag("--sync", "Copy this folder to each host, and run there", sync_);
   flags.option("--workdir", "DIR", "Run there; copy and compare nothing",
                [this](const auto& value) {
                  if (value.empty()) throw UsageError("the folder's name is empty");
                  const bool relative = !value.starts_with('/') && !value.starts_with('~');
                  spec_.workdir = relative ? current_folder() + "/" + value : value;
                });
-  flags.option("--network", "CIDR|NAME", "The network for ranks (chosen by probing)",
-               [this](const auto& value) { spec_.network = NetworkRule::parse(value); });
+  flags.flag("--detach", "Print the job's id once it runs, and return", detach_);
   flags.option("--name", "NAME", "A name for the job, for trun status", [this](const auto& value) {
     if (value.empty() || value == "last" || value.size() > job_name_bytes_max ||
         printable(value) != value) {
@@ -109,7 +116,7 @@ void JobFlags::add_setting(Flags& flags) {
 
 void JobFlags::add_connections(Flags& flags) {
   DialOptions& dial = options_.dial;
-  flags.section("Connections");
+
   flags.option("--via", "WAY", "auto (default), libssh or ssh", [&](const auto& value) {
     dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh"}));
   });
@@ -193,11 +200,9 @@ void JobFlags::add_variable(const std::string& text) {
 }
 
 std::optional<TerminalSize> JobFlags::rank_terminal() const {
-  if (pty_ == Pty::never || (pty_ == Pty::automatic && ::isatty(STDOUT_FILENO) != 1))
+  if (pty_ == Pty::never || (pty_ == Pty::automatic && !detach_ && ::isatty(STDOUT_FILENO) != 1))
     return std::nullopt;
-  winsize window{};
-  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0) return TerminalSize{};
-  return TerminalSize{window.ws_row, window.ws_col};
+  return terminal_size();
 }
 
 JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) const {
@@ -222,14 +227,25 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   const Variables environment = current_environment();
   spec.forwarded = forwarded_variables(environment);
   spec.search_paths = forwarded_search_paths(environment);
-  const bool compares_files =
-      spec.workdir.empty() && std::ranges::any_of(spec.host_list.hosts, [](const Host& host) {
-        return !host.is_local && host.workdir.empty();
-      });
-  spec.project = compares_files && !spec.command.empty()
-                     ? describe_project(current_folder(), spec.command)
-                     : Project{.folder = current_folder()};
+  describe_files(spec);
   return spec;
+}
+
+void JobFlags::describe_files(JobSpec& spec) const {
+  if (sync_ && !spec.workdir.empty())
+    throw UsageError("--workdir copies nothing, so it cannot go with --sync; choose one");
+  const bool compares_files = spec.workdir.empty() && !spec.command.empty() &&
+                              std::ranges::any_of(spec.host_list.hosts, [](const Host& host) {
+                                return !host.is_local && host.workdir.empty();
+                              });
+  spec.project = compares_files ? describe_project(current_folder(), spec.command)
+                                : Project{.folder = current_folder()};
+  spec.project.sync = sync_;
+  spec.staged = sync_ && compares_files ? scan_tree(spec.project) : spec.project.files;
+}
+
+std::optional<int> JobFlags::detach(const JobSpec& spec, LaunchOptions& options) const {
+  return detach_ && !spec.dry_run ? detach_job(spec, options) : std::nullopt;
 }
 
 }  // namespace trun

@@ -8,8 +8,10 @@ namespace trun {
 /// The options that describe a job, for every command that runs one.
 class JobFlags {
  public:
+  enum class Offer : std::uint8_t { connections, placement, all };
+
   /// `flags` must be parsed before any other call.
-  explicit JobFlags(Flags& flags);
+  explicit JobFlags(Flags& flags, Offer offer = Offer::all);
   JobFlags(const JobFlags&) = delete;
   JobFlags& operator=(const JobFlags&) = delete;
 
@@ -19,7 +21,12 @@ class JobFlags {
   /// Reads the host list and looks at the command's files. Throws Error.
   [[nodiscard]] JobSpec make_spec(std::vector<std::string> command,
                                   AtHome at_home = AtHome::one_rank) const;
+  [[nodiscard]] bool names_hosts() const { return hosts_.has_value(); }
   [[nodiscard]] const LaunchOptions& launch_options() const { return options_; }
+
+  /// With --detach, forks. The parent gets its exit status once the job runs or has failed to
+  /// start; the child gets nothing, and is to launch with the changed arguments.
+  [[nodiscard]] std::optional<int> detach(const JobSpec& spec, LaunchOptions& options) const;
 
  private:
   enum class Pty : std::uint8_t { automatic, always, never };
@@ -30,12 +37,15 @@ class JobFlags {
   void add_limits(Flags& flags);
   void add_restarts(Flags& flags);
   void add_output(Flags& flags);
+  void describe_files(JobSpec& spec) const;
   void add_variable(const std::string& text);
   [[nodiscard]] std::optional<TerminalSize> rank_terminal() const;
 
   std::optional<std::string> hosts_;
   Pty pty_ = Pty::automatic;
   bool placement_given_ = false;
+  bool sync_ = false;
+  bool detach_ = false;
   JobSpec spec_;
   LaunchOptions options_;
 };

@@ -11,6 +11,11 @@ constexpr const char* usage = "trun [run] [OPTIONS] [--] PROGRAM [ARG...]";
 
 constexpr const char* other_commands = R"(Other commands, each with its own --help:
   trun status [JOB] [--json]   Recent jobs, or one job's ranks
+  trun logs [JOB] [--follow]   A job's saved output
+  trun stop JOB                End a running job
+  trun check --hosts H         Test hosts and links before a job
+  trun clean                   Remove old records and uploaded binaries
+  trun pool PROGRAM            Many small tasks on warm workers
   trun stacks [JOB]            Where each rank of a running job is
   trun bench allreduce         Measure a collective, here or across hosts
   trun init [TEMPLATE]         Write a hosts.toml, and a small project
@@ -63,7 +68,8 @@ int run_command(Arguments arguments) {
 
   JobSpec spec = job_flags.make_spec(std::move(command));
   spec.dry_run = dry_run;
-  const LaunchOptions& options = job_flags.launch_options();
+  LaunchOptions options = job_flags.launch_options();
+  if (const auto status = job_flags.detach(spec, options)) return *status;
   const LaunchResult result = offline ? plan_offline(spec, options.quiet) : launch(spec, options);
   if (dry_run && result.exit_status == 0)
     print(json ? plan_json(result.plan) : plan_table(result.plan));

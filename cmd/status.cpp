@@ -1,9 +1,13 @@
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "cmd/commands.hpp"
 #include "cmd/print.hpp"
+#include "cmd/rank_table.hpp"
 #include "orchestrator/job/pool.hpp"
+#include "orchestrator/launcher/control_port.hpp"
+#include "orchestrator/output/terminal.hpp"
 #include "orchestrator/record/json.hpp"
 #include "orchestrator/record/store.hpp"
 #include "transport/text.hpp"
@@ -24,13 +28,13 @@ std::string time_between(WallTime from, WallTime to) {
   return format_duration(span < 1s ? span : std::chrono::floor<std::chrono::seconds>(span));
 }
 
-std::string job_table(const std::vector<Record>& records) {
+std::string job_table(const std::vector<Record>& records, std::size_t ended_max) {
   std::vector<std::vector<std::string>> rows{
       {"JOB", "STATE", "EXIT", "RANKS", "AGE", "TOOK", "NAME OR COMMAND"}};
   std::size_t ended = 0;
   for (const Record& record : records) {
     const State state = record.status.state;
-    if (has_ended(state) && ++ended > ended_jobs_shown_max) continue;
+    if (has_ended(state) && ++ended > ended_max) continue;
     rows.push_back({printable(record.id), std::string(name_of(state)),
                     or_dash(record.status.exit_code), std::to_string(record.world_size),
                     time_between(record.started, wall_time()),
@@ -39,9 +43,8 @@ std::string job_table(const std::vector<Record>& records) {
                               command_bytes_shown_max)});
   }
   std::string table = format_table(rows);
-  if (ended > ended_jobs_shown_max) {
-    table += formatted("and {}; --json lists all\n",
-                       count_of(ended - ended_jobs_shown_max, "older job"));
+  if (ended > ended_max) {
+    table += formatted("and {}; --json lists all\n", count_of(ended - ended_max, "older job"));
   }
   return table;
 }
@@ -53,12 +56,14 @@ std::string describe_state(const Record& record) {
     return formatted("lost: its launcher, pid {} on {}, died", record.launcher_pid,
                      printable(record.launcher_host));
   }
-  if (!has_ended(status.state)) return formatted("{}, started {} ago", name_of(status.state), took);
+  if (!has_ended(status.state))
+    return formatted("{}, started {} ago", status.suspended ? "suspended" : name_of(status.state),
+                     took);
   return formatted("{} after {}, exit status {}", name_of(status.state), took,
                    or_dash(status.exit_code));
 }
 
-std::string job_details(const Record& record) {
+std::string job_details(const Record& record, std::size_t columns) {
   const JobStatus& status = record.status;
   std::vector<std::vector<std::string>> rows{
       {"Job",
@@ -74,6 +79,10 @@ std::string job_details(const Record& record) {
                               waiting->missing.size() == 1 ? "rank" : "ranks",
                               format_ranges(waiting->missing))});
   }
+  if (const auto& earlier = status.restarted_after) {
+    rows.push_back({"Attempt", formatted("{}, after {}", status.attempt,
+                                         printable(split(earlier->reason, '\n').front()))});
+  }
   if (status.tasks) rows.push_back({"Tasks", describe(*status.tasks)});
   if (status.failure) {
     std::string label = "Cause";
@@ -83,41 +92,55 @@ std::string job_details(const Record& record) {
   }
   if (status.ranks.empty()) return format_table(rows);
 
-  std::vector<std::vector<std::string>> ranks{{"RANK", "HOST", "PID", "STATE", "EXIT"}};
-  for (const RankStatus& rank : status.ranks) {
-    ranks.push_back({std::to_string(ranks.size() - 1), printable(rank.host), or_dash(rank.pid),
-                     std::string(name_of(rank.state)), or_dash(rank.exit_code)});
+  return format_table(rows) + "\n" + rank_table(status, columns);
+}
+
+std::string report(const std::optional<std::string>& job, bool json, bool& has_ended_now) {
+  const auto show = [&](Record record) {
+    has_ended_now = job && has_ended(record.status.state);
+    refresh_ranks(record);
+    return json ? status_json(record) : job_details(record, terminal_size().columns);
+  };
+  if (job) return show(find_record(*job));
+  const auto [records, failures] = list_records();
+  for (const std::string& failure : failures) print_note(failure);
+  if (json) return job_list_json(records);
+  if (records.empty()) return "No jobs yet. Try: trun -n 4 hostname\n";
+  const auto runs = [](const Record& record) { return !has_ended(record.status.state); };
+  if (std::ranges::count_if(records, runs) != 1) return job_table(records, ended_jobs_shown_max);
+  return job_table(records, 2) + "\n" + show(find_record(std::ranges::find_if(records, runs)->id));
+}
+
+/// Over the last screen, so that nothing flickers.
+std::string as_screen(std::string_view text) {
+  const TerminalSize size = terminal_size();
+  const auto lines = split(trim(text), '\n');
+  std::string screen = "\x1b[H\x1b[?7l";
+  for (const std::string_view line :
+       std::span(lines).first(std::min<std::size_t>(lines.size(), size.rows - 1U))) {
+    screen += formatted("\x1b[K{}\n", line);
   }
-  return format_table(rows) + "\n" + format_table(ranks);
+  return screen + "\x1b[J\x1b[?7h";
 }
 
 }  // namespace
 
 int status_command(Arguments arguments) {
-  Flags flags("trun status [JOB] [--json]",
+  Flags flags("trun status [JOB] [--json] [--watch]",
               "Lists recent jobs, or shows one job's ranks.\n"
               "JOB is an id, the start of one, a --name, or 'last'.");
   bool json = false;
+  bool watch = false;
   flags.flag("--json", "Print JSON", json);
+  flags.flag("--watch", "Again every second, until JOB ends or Ctrl-C", watch);
   const std::vector<std::string> words = flags.parse(arguments, 1);
-  if (!words.empty()) {
-    const Record record = find_record(words.front());
-    print(json ? status_json(record) : job_details(record));
-    return 0;
+  std::optional<std::string> job;
+  if (!words.empty()) job = watch ? find_record(words.front()).id : words.front();
+  for (bool ended = false;; std::this_thread::sleep_for(1s)) {
+    const std::string text = report(job, json, ended);
+    print(watch && !json && can_redraw(STDOUT_FILENO) ? as_screen(text) : text);
+    if (!watch || ended) return 0;
   }
-
-  const auto [records, failures] = list_records();
-  for (const std::string& failure : failures) print_note(failure);
-  if (json) {
-    print(job_list_json(records));
-    return 0;
-  }
-  print(records.empty() ? "No jobs yet. Try: trun -n 4 hostname\n" : job_table(records));
-  const auto runs = [](const Record& record) { return !has_ended(record.status.state); };
-  if (std::ranges::count_if(records, runs) == 1) {
-    print("\n" + job_details(find_record(std::ranges::find_if(records, runs)->id)));
-  }
-  return 0;
 }
 
 }  // namespace trun

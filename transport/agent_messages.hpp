@@ -22,21 +22,22 @@ struct Problem {
 
 // ---- Before the start ----
 
-/// A file under the launcher's folder that the command needs.
+/// A file, link or folder under the launcher's folder.
 struct ProjectFile {
   std::string path{};          ///< Relative to that folder, with no "..".
-  std::uint32_t argument = 0;  ///< Where the command names it.
+  std::uint32_t argument = 0;  ///< Where the command names it, if it does.
   std::uint64_t size = 0;
-  std::uint32_t mode = 0;
-  std::string digest{};
+  std::uint32_t mode = 0;  ///< With its type, as stat gives it.
+  std::string digest{};    ///< Of a file's content; for a link, its target.
   TRUN_FIELDS(path, argument, size, mode, digest)
 };
 
 struct Project {
-  std::string folder{};       ///< The launcher's current folder.
-  std::string work_folder{};  ///< NAME-HASH, for a host that needs copies.
-  std::vector<ProjectFile> files{};
-  TRUN_FIELDS(folder, work_folder, files)
+  std::string folder{};              ///< The launcher's current folder.
+  std::string work_folder{};         ///< NAME-HASH, for a host that needs copies.
+  std::vector<ProjectFile> files{};  ///< Those that the command names.
+  bool sync = false;
+  TRUN_FIELDS(folder, work_folder, files, sync)
 };
 
 /// The first message: what the job is. Answered by Facts. It comes again before each later plan.
@@ -114,7 +115,9 @@ struct ProbeResult {
 
 /// Answered by FilesWanted if the work folder is out of date, and in the end by Staged.
 struct Stage {
-  TRUN_FIELDS()
+  static constexpr Lane lane = Lane::bulk;
+  std::vector<ProjectFile> files{};
+  TRUN_FIELDS(files)
 };
 
 struct FilesWanted {
@@ -122,19 +125,21 @@ struct FilesWanted {
   TRUN_FIELDS(files)
 };
 
-/// An empty chunk ends the file.
 struct FileChunk {
   static constexpr Lane lane = Lane::bulk;
   std::uint32_t file = 0;
   std::string bytes{};
-  TRUN_FIELDS(file, bytes)
+  bool last = false;
+  TRUN_FIELDS(file, bytes, last)
 };
 
 struct Staged {
   std::optional<Problem> problem{};
   std::string folder{};
-  bool copied = false;
-  TRUN_FIELDS(problem, folder, copied)
+  std::uint32_t copied = 0;
+  std::uint32_t removed = 0;
+  std::vector<std::string> set_aside{};  ///< What was in the way, and is not as trun left it.
+  TRUN_FIELDS(problem, folder, copied, removed, set_aside)
 };
 
 // ---- Ranks ----
@@ -157,7 +162,8 @@ struct Start {
   std::uint32_t attempt = 0;
   bool is_pool = false;  ///< Then rank 0 is the driver, and the others can be replaced.
   bool terminal_for_rank_0 = true;
-  TRUN_FIELDS(is_pool, terminal_for_rank_0, attempt, first_rank, variables, defaults,
+  std::vector<std::vector<std::uint32_t>> rank_gpus{};  ///< As nvidia-smi numbers them.
+  TRUN_FIELDS(rank_gpus, is_pool, terminal_for_rank_0, attempt, first_rank, variables, defaults,
               rank_variables, stdin_rank, terminal, output_credit)
 };
 
@@ -326,6 +332,69 @@ struct RankAlarm {
   TRUN_FIELDS(rank, group, alarm)
 };
 
+struct RankUsage {
+  Rank rank = 0;
+  std::uint32_t cpu_percent = 0;
+  std::uint64_t memory_bytes = 0;
+  std::optional<std::uint32_t> gpu_percent{};  ///< Of its GPUs, whoever uses them.
+  std::optional<std::uint64_t> gpu_memory_bytes{};
+  TRUN_FIELDS(rank, cpu_percent, memory_bytes, gpu_percent, gpu_memory_bytes)
+};
+
+/// Every few seconds.
+struct Usage {
+  std::vector<RankUsage> ranks{};
+  TRUN_FIELDS(ranks)
+};
+
+// ---- Outside a job ----
+
+/// Answered by Inspection.
+struct Inspect {
+  TRUN_FIELDS()
+};
+
+struct GpuState {
+  std::uint32_t index = 0;
+  std::string model{};
+  std::uint64_t used_bytes = 0;
+  std::uint64_t total_bytes = 0;
+  std::vector<std::string> users{};  ///< Each like "ada (python, pid 12)".
+  TRUN_FIELDS(index, model, used_bytes, total_bytes, users)
+};
+
+/// Texts are empty for what the host lacks.
+struct Inspection {
+  double asked_at = 0;  ///< By the host's calendar clock, as is the next.
+  double answered_at = 0;
+  std::string user{};
+  std::string cpu{};
+  std::vector<GpuState> gpus{};
+  std::string driver{};
+  std::string nccl{};
+  std::string python{};
+  std::uint64_t disk_bytes = 0;  ///< Free, at home.
+  std::uint64_t shm_bytes = 0;
+  std::uint64_t open_files = 0;  ///< The soft limits that ranks get.
+  std::uint64_t locked_bytes = 0;
+  std::uint64_t processes = 0;
+  bool has_rdma = false;
+  TRUN_FIELDS(asked_at, answered_at, user, cpu, gpus, driver, nccl, python, disk_bytes, shm_bytes,
+              open_files, locked_bytes, processes, has_rdma)
+};
+
+/// Removes uploaded binaries that nothing runs. Answered by Swept.
+struct Sweep {
+  Duration older_than{};
+  TRUN_FIELDS(older_than)
+};
+
+struct Swept {
+  std::uint32_t files = 0;
+  std::uint64_t bytes = 0;
+  TRUN_FIELDS(files, bytes)
+};
+
 // ---- A pool ----
 
 /// Answered by Respawned.
@@ -349,11 +418,11 @@ struct KillRank {
 
 using ToAgent = std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit,
                              Input, ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause,
-                             AskStacks, Respawn, KillRank, PoolNews>;
+                             AskStacks, Respawn, KillRank, PoolNews, Inspect, Sweep>;
 using FromAgent =
     std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
                  Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks,
-                 Respawned, PoolOrder, PoolCounts>;
+                 Respawned, PoolOrder, PoolCounts, Usage, Inspection, Swept>;
 
 struct Encoded {
   Lane lane;

@@ -1,5 +1,6 @@
 #include "transport/bootstrap.hpp"
 
+#include "transport/process.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -39,6 +40,17 @@ constexpr std::string_view script =
 constexpr std::size_t line_bytes_max = 4096;
 
 }  // namespace
+
+std::vector<std::string> cache_parents_here() {
+  std::vector<std::string> parents;
+  for (const std::string_view entry : split_words(cache_parents)) {
+    std::string parent = entry.starts_with('$')
+                             ? environment_value(std::string(entry.substr(1)).c_str())
+                             : std::string(entry);
+    if (parent.starts_with('/')) parents.push_back(std::move(parent));
+  }
+  return parents;
+}
 
 std::string bootstrap_command(std::string_view build_id, std::size_t binary_bytes,
                               bool trust_cache) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trun {
 
@@ -17,6 +18,9 @@ inline constexpr std::string_view agent_greeting = "\ntrun-agent ready\n";
 /// preference. $XDG_RUNTIME_DIR comes late because it is emptied at every logout.
 inline constexpr std::string_view cache_parents =
     "$TRUN_CACHE_DIR $TMPDIR /tmp /var/tmp $XDG_RUNTIME_DIR /dev/shm $HOME";
+
+/// Those of them that are set in this process.
+[[nodiscard]] std::vector<std::string> cache_parents_here();
 
 /// One line for any login shell, holding none of the user's text.
 /// With `trust_cache` false, it replaces a copy that is already there.

@@ -46,4 +46,10 @@ inline constexpr Duration duration_max = std::chrono::days(3650);
 /// "500ms", "1.5s", "2m5s", "3h20m".
 [[nodiscard]] std::string format_duration(Duration duration);
 
+/// Seconds since the Unix epoch.
+using WallTime = double;
+[[nodiscard]] inline WallTime wall_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace trun

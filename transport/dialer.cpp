@@ -64,6 +64,8 @@ class Dialer::Dial {
     });
   }
 
+  [[nodiscard]] std::size_t bytes_to_upload() const { return done_ ? upload_.size() : 0; }
+
   void cancel() {
     done_ = nullptr;
     deadline_timer_.cancel();
@@ -229,6 +231,12 @@ void Dialer::dial(std::optional<SshTarget> target, Done done) {
 void Dialer::cancel() {
   for (const auto& dial : dials_) dial->cancel();
   begun_ = ended_ = dials_.size();
+}
+
+std::uint64_t Dialer::bytes_to_upload() const {
+  std::uint64_t bytes = 0;
+  for (const auto& dial : dials_) bytes += dial->bytes_to_upload();
+  return bytes;
 }
 
 void Dialer::admit() {

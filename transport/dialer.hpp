@@ -32,6 +32,7 @@ class Dialer {
 
   /// Gives up every connection that is not through yet.
   void cancel();
+  [[nodiscard]] std::uint64_t bytes_to_upload() const;
 
  private:
   class Dial;

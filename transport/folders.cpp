@@ -1,10 +1,14 @@
 #include "transport/folders.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
+
+#include "transport/descriptor.hpp"
 
 namespace trun {
 
@@ -43,6 +47,21 @@ bool is_folder(const std::string& path) {
 bool is_regular_file(const std::string& path) {
   struct stat status{};
   return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool replace_file(const std::string& path, std::string_view content) {
+  const std::string temporary = path + ".new" + std::to_string(::getpid());
+  make_folders(path.substr(0, path.rfind('/')), 0700);
+  const Descriptor file = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
+  // ext4 answers a rename over a file by going to the disk, which can take a busy one a second.
+  const bool replaced =
+      file && write_all(file.get(), content) &&
+      (::renameat2(AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0 ||
+       std::rename(temporary.c_str(), path.c_str()) == 0);
+  const int error = errno;
+  ::unlink(temporary.c_str());
+  errno = error;
+  return replaced;
 }
 
 }  // namespace trun

@@ -14,6 +14,9 @@ bool make_folders(const std::string& path, unsigned mode);
 /// Like `rm -rf`; follows no link.
 void remove_tree(const std::string& path);
 
+/// A reader sees the old content or the new, never a part. False with errno set.
+bool replace_file(const std::string& path, std::string_view content);
+
 [[nodiscard]] bool is_folder(const std::string& path);
 [[nodiscard]] bool is_regular_file(const std::string& path);
 

@@ -7,6 +7,7 @@
 namespace trun {
 
 std::optional<IpAddress> IpAddress::parse(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) return std::nullopt;
   IpAddress address{.is_v6 = contains(text, ":")};
   const int family = address.is_v6 ? AF_INET6 : AF_INET;
   if (::inet_pton(family, std::string(text).c_str(), address.bytes.data()) != 1)

@@ -119,6 +119,11 @@ void raise_open_file_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+std::uint64_t open_file_limit_of_children() {
+  raise_open_file_limit();
+  return inherited_file_limit.value_or(rlimit{}).rlim_cur;
+}
+
 std::optional<std::string> find_in_path(std::string_view name, std::string_view path) {
   for (const std::string_view folder : split(path, ':')) {
     std::string candidate = formatted("{}/{}", folder.empty() ? "." : folder, name);

@@ -40,6 +40,7 @@ struct Spawned {
 
 /// Raises the soft limit on open files to the hard one, for this process alone.
 void raise_open_file_limit();
+[[nodiscard]] std::uint64_t open_file_limit_of_children();
 
 /// The first executable file called `name` in a colon-separated list of folders.
 [[nodiscard]] std::optional<std::string> find_in_path(std::string_view name, std::string_view path);

@@ -142,6 +142,11 @@ std::string last_line(std::string_view text) {
   return printable(text.substr(text.find_last_of("\r\n") + 1));
 }
 
+void keep_end(std::string& tail, std::string_view more, std::size_t bytes_max) {
+  tail += more.substr(more.size() - std::min(more.size(), bytes_max));
+  tail.erase(0, tail.size() - std::min(tail.size(), bytes_max));
+}
+
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

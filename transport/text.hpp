@@ -46,6 +46,9 @@ template <class... Args>
 /// The last line of `text` that is not blank, made printable.
 [[nodiscard]] std::string last_line(std::string_view text);
 
+/// Appends to `tail`, which keeps only its last `bytes_max`.
+void keep_end(std::string& tail, std::string_view more, std::size_t bytes_max);
+
 /// "1 rank", "2 ranks".
 [[nodiscard]] std::string count_of(std::uint64_t count, std::string_view noun);
 /// "512 bytes", "4 MiB", "1.5 GiB".

@@ -19,6 +19,7 @@ struct NcclLibrary {
   Library library;
   TRUN_BIND(error_string, ncclGetErrorString);
   TRUN_BIND(last_error, ncclGetLastError);
+  TRUN_BIND(version, ncclGetVersion);
   TRUN_BIND(unique_id, ncclGetUniqueId);
   TRUN_BIND(init, ncclCommInitRankConfig);
   TRUN_BIND(async_error, ncclCommGetAsyncError);

@@ -8,10 +8,12 @@
 #include <variant>
 
 #include "orchestrator/agent/descendants.hpp"
+#include "orchestrator/agent/inspector.hpp"
 #include "orchestrator/agent/keeper.hpp"
 #include "orchestrator/agent/preparation.hpp"
 #include "orchestrator/agent/rank_group.hpp"
 #include "orchestrator/agent/rank_streams.hpp"
+#include "orchestrator/agent/sweep.hpp"
 #include "transport/agent_messages.hpp"
 #include "transport/bootstrap.hpp"
 #include "transport/channel.hpp"
@@ -61,7 +63,9 @@ class Agent {
                      for (const ProbeTarget& target : probe.targets)
                        prepared().probes().probe(target);
                    },
-                   [&](Stage&) { prepared().stage(); },
+                   [&](Stage& stage) { prepared().stage(std::move(stage.files)); },
+                   [&](Inspect&) { inspector_.emplace(loop_, prepared().environment(), send_); },
+                   [&](Sweep& sweep) { send_(sweep_binaries(sweep.older_than)); },
                    [&](FileChunk& chunk) { prepared().receive(chunk); },
                    [&](Start& start) { start_ranks(std::move(start)); },
                    [&](Heartbeat& beat) { renew_lease(beat.sent); },
@@ -196,6 +200,7 @@ class Agent {
   Timer heartbeat_timer_{loop_};
   std::unique_ptr<Preparation> preparation_;
   std::unique_ptr<RankGroup> ranks_;
+  std::optional<Inspector> inspector_;
   bool launcher_lost_ = false;
   bool exiting_ = false;
 };

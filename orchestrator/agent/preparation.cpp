@@ -60,7 +60,8 @@ const Command& Preparation::command() const {
 void Preparation::find_program() {
   start_ = choose_starting_point(survey_);
   facts_.needs_copy = start_.needs_copy;
-  const bool program_is_to_come = start_.needs_copy && survey_.project.files.front().argument == 0;
+  const bool program_is_to_come =
+      start_.needs_copy && (survey_.project.sync || survey_.project.files.front().argument == 0);
   if (!program_is_to_come) command_ = resolve_command(start_.command, start_.folder, environment_);
   if (!start_.note.empty()) facts_.notes.push_back(start_.note);
 }
@@ -87,39 +88,34 @@ void Preparation::find_gpus(EventLoop& loop) {
   if (const auto mask = environment_.find("CUDA_VISIBLE_DEVICES"); mask != environment_.end()) {
     facts_.gpu_mask = mask->second;
   }
-  const std::vector<std::string> query = gpu_query_command();
-  // The user's PATH for the ranks may leave out the system's folders.
-  const auto program =
-      find_in_path(query.front(), environment_.at("PATH") + ":" + environment_value("PATH"));
-  if (!survey_.find_gpus || !program) {
+  std::optional<Command> query = tool("nvidia-smi");
+  if (!survey_.find_gpus || !query) {
     send_facts();
     return;
   }
-  gpu_query_.emplace(
-      loop, Command{.program = *program, .arguments = query, .environment = flatten(environment_)},
-      gpu_query_timeout, [this](const Capture::Result& result) {
-        facts_.gpus = parse_gpu_list(result.output);
-        if (result.timed_out) {
-          facts_.problems.push_back(
-              {.text = formatted("nvidia-smi gave {}; check the driver, or run "
-                                 "without GPUs: --gpus-per-rank 0",
-                                 result.failure)});
-        } else if (!result.failure.empty()) {
-          const std::string said = last_line(result.output);
-          facts_.notes.push_back(formatted("nvidia-smi failed, so trun sees {}: {}",
-                                           count_of(facts_.gpus.size(), "GPU"),
-                                           said.empty() ? result.failure : said));
-        }
-        send_facts();
-      });
+  query->arguments = gpu_query_command();
+  gpu_query_.emplace(loop, *query, gpu_query_timeout, [this](const Capture::Result& result) {
+    facts_.gpus = parse_gpu_list(result.output);
+    if (result.timed_out) {
+      facts_.problems.push_back({.text = formatted("nvidia-smi gave {}; check the driver, or run "
+                                                   "without GPUs: --gpus-per-rank 0",
+                                                   result.failure)});
+    } else if (!result.failure.empty()) {
+      const std::string said = last_line(result.output);
+      facts_.notes.push_back(formatted("nvidia-smi failed, so trun sees {}: {}",
+                                       count_of(facts_.gpus.size(), "GPU"),
+                                       said.empty() ? result.failure : said));
+    }
+    send_facts();
+  });
 }
 
-void Preparation::stage() {
-  while_staging([this] {
-    work_folder_ =
-        std::make_unique<WorkFolder>(start_.folder, survey_.project.files, survey_.job_id);
-    copied_ = !work_folder_->wanted().empty();
-    if (copied_) send_(FilesWanted{work_folder_->wanted()});
+void Preparation::stage(std::vector<ProjectFile> files) {
+  while_staging([&] {
+    work_folder_ = std::make_unique<WorkFolder>(start_.folder, std::move(files),
+                                                survey_.project.sync, survey_.job_id);
+    const auto& wanted = work_folder_->wanted();
+    if (!wanted.empty()) send_(FilesWanted{{wanted.rbegin(), wanted.rend()}});
   });
 }
 
@@ -135,7 +131,8 @@ void Preparation::while_staging(const Callback& step) {
     }
   });
   if (problem) work_folder_.reset();
-  if (problem || work_folder_->wanted().empty()) send_(Staged{problem, start_.folder, copied_});
+  if (problem || work_folder_->wanted().empty())
+    send_(problem ? Staged{problem} : work_folder_->result());
 }
 
 }  // namespace trun

@@ -2,6 +2,8 @@
 
 #include "orchestrator/agent/machine.hpp"
 #include "orchestrator/agent/probes.hpp"
+#include "orchestrator/agent/program.hpp"
+#include "orchestrator/staging/starting_point.hpp"
 #include "orchestrator/staging/work_folder.hpp"
 #include "transport/command_stream.hpp"
 
@@ -22,9 +24,13 @@ class Preparation {
   [[nodiscard]] const Environment& environment() const { return environment_; }
   /// Throws ProtocolError unless the host was found fit.
   [[nodiscard]] const Command& command() const;
+  /// A helper program, if the host has it, in the ranks' environment.
+  [[nodiscard]] std::optional<Command> tool(const std::string& name) const {
+    return find_tool(name, environment_);
+  }
   [[nodiscard]] Probes& probes() { return probes_; }
 
-  void stage();
+  void stage(std::vector<ProjectFile> files);
   void receive(const FileChunk& chunk);
 
  private:
@@ -47,7 +53,6 @@ class Preparation {
   std::optional<Capture> gpu_query_;
   bool gpus_found_ = false;
   std::unique_ptr<WorkFolder> work_folder_;
-  bool copied_ = false;
 };
 
 }  // namespace trun

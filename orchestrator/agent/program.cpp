@@ -156,4 +156,10 @@ Problem exec_problem(const std::string& program, int error) {
   return {exit_status::cannot_run, text};
 }
 
+std::optional<Command> find_tool(const std::string& name, const Environment& environment) {
+  const auto program = find_in_path(name, environment.at("PATH") + ":" + environment_value("PATH"));
+  if (!program) return std::nullopt;
+  return Command{*program, {name}, flatten(environment)};
+}
+
 }  // namespace trun

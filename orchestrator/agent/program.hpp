@@ -17,4 +17,8 @@ namespace trun {
 /// Why exec failed, with the exit status for it.
 [[nodiscard]] Problem exec_problem(const std::string& program, int error);
 
+/// A helper program on the ranks' PATH or the agent's own, to be run in the ranks' environment.
+[[nodiscard]] std::optional<Command> find_tool(const std::string& name,
+                                               const Environment& environment);
+
 }  // namespace trun

@@ -49,6 +49,7 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
 
   auto [ours, theirs] = make_socket_pair();
   loop.on_child_exit(fork_keeper(task, theirs), [this](int status) { on_keeper_exit(status); });
+  meter_.emplace(loop, start_, running_, preparation.tool("nvidia-smi"), send_);
   keeper_socket_ = std::move(ours);
   keeper_watcher_.emplace(loop, keeper_socket_.get()).when_readable([this] { read_reports(); });
 }
@@ -122,8 +123,8 @@ void RankGroup::receive(const Respawn& respawn) {
 }
 
 void RankGroup::receive(AskStacks /*ask*/) {
-  const std::string path = preparation_.environment().at("PATH") + ":" + environment_value("PATH");
-  stack_reader_ = std::make_unique<StackReader>(loop_, running_, path, send_);
+  stack_reader_ = std::make_unique<StackReader>(loop_, running_, preparation_.tool("py-spy"),
+                                                preparation_.tool("gdb"), send_);
 }
 
 void RankGroup::read_reports() {
@@ -193,6 +194,7 @@ void RankGroup::on_keeper_exit(int wait_status) {
   remove_tree(scratch_.folder());
   output_.drain();
   stack_reader_.reset();
+  meter_.reset();
   rendezvous_.close();
   on_gone_(finished_);
 }

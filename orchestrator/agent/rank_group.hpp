@@ -6,6 +6,7 @@
 #include "orchestrator/agent/rendezvous_port.hpp"
 #include "orchestrator/agent/scratch.hpp"
 #include "orchestrator/agent/stack_reader.hpp"
+#include "orchestrator/agent/usage_meter.hpp"
 
 namespace trun {
 
@@ -66,6 +67,7 @@ class RankGroup {
   Started started_;
   std::map<Rank, pid_t> running_;
   OomWatch oom_;
+  std::optional<UsageMeter> meter_;
   std::unique_ptr<StackReader> stack_reader_;
   Finished finished_;
 };

@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "transport/text.hpp"
+
 namespace trun {
 namespace {
 
@@ -98,11 +100,7 @@ bool OutputReader::forward_once(Source& source) {
   }
   Output output{source.rank, source.stream, {buffer.data(), static_cast<std::size_t>(count)}};
   source.in_mid_line = output.bytes.back() != '\n';
-  if (source.stream == Stream::err) {
-    source.tail += std::string_view(output.bytes)
-                       .substr(output.bytes.size() - std::min(output.bytes.size(), tail_bytes_max));
-    source.tail.erase(0, source.tail.size() - std::min(source.tail.size(), tail_bytes_max));
-  }
+  if (source.stream == Stream::err) keep_end(source.tail, output.bytes, tail_bytes_max);
   account_of(source.stream).credit -= credit_cost(output);
   send_(std::move(output));
   return true;

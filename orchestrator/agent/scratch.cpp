@@ -18,14 +18,9 @@ namespace {
 
 /// Those where a library can be loaded from come first.
 std::vector<std::string> candidate_parents() {
-  std::vector<std::string> parents;
-  for (const std::string_view entry : split_words(cache_parents)) {
-    std::string parent = entry.starts_with('$')
-                             ? environment_value(std::string(entry.substr(1)).c_str())
-                             : std::string(entry);
-    // A colon would split the folder's name in a search path.
-    if (parent.starts_with('/') && !contains(parent, ":")) parents.push_back(std::move(parent));
-  }
+  std::vector<std::string> parents = cache_parents_here();
+  // A colon would split the folder's name in a search path.
+  std::erase_if(parents, [](const std::string& parent) { return contains(parent, ":"); });
   std::ranges::stable_partition(parents, [](const std::string& parent) {
     struct statvfs system{};
     return ::statvfs(parent.c_str(), &system) == 0 && (system.f_flag & ST_NOEXEC) == 0;

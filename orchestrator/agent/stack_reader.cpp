@@ -89,10 +89,11 @@ std::string frames_from_gdb(std::string_view output) {
 }  // namespace
 
 StackReader::StackReader(EventLoop& loop, const std::map<Rank, pid_t>& ranks,
-                         const std::string& path, std::function<void(Stacks)> done)
+                         std::optional<Command> py_spy, std::optional<Command> gdb,
+                         std::function<void(Stacks)> done)
     : loop_(loop),
-      py_spy_(find_in_path("py-spy", path)),
-      gdb_(find_in_path("gdb", path)),
+      py_spy_(std::move(py_spy)),
+      gdb_(std::move(gdb)),
       timer_(loop),
       done_(std::move(done)) {
   const std::vector<Descendant> all = descendants();
@@ -120,11 +121,11 @@ void StackReader::try_next_tool(Target& target) {
   const bool is_gdb = target.next == Tool::gdb;
   const std::string pid = std::to_string(target.pid);
   const Command command = is_gdb
-                              ? Command{*gdb_,
+                              ? Command{gdb_->program,
                                         {"gdb", "-batch", "-nx", "-readnever", "-iex",
                                          "set auto-load off", "-iex", "set debuginfod enabled off",
                                          "-p", pid, "-ex", formatted("bt {}", frames_max)}}
-                              : Command{*py_spy_, {"py-spy", "dump", "--pid", pid}};
+                              : Command{py_spy_->program, {"py-spy", "dump", "--pid", pid}};
   loop_.retire(std::move(target.capture));
   target.capture = std::make_unique<Capture>(
       loop_, command, time_limit, [this, &target, is_gdb](const Capture::Result& result) {

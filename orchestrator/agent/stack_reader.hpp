@@ -12,9 +12,9 @@ namespace trun {
 /// Reads the main thread's stack of each rank, with the best tool that works on it.
 class StackReader {
  public:
-  /// `done` runs once, from the loop, unless this is destroyed first. Tools are sought on `path`.
-  StackReader(EventLoop& loop, const std::map<Rank, pid_t>& ranks, const std::string& path,
-              std::function<void(Stacks)> done);
+  /// `done` runs once, from the loop, unless this is destroyed first.
+  StackReader(EventLoop& loop, const std::map<Rank, pid_t>& ranks, std::optional<Command> py_spy,
+              std::optional<Command> gdb, std::function<void(Stacks)> done);
 
  private:
   enum class Tool : std::uint8_t { py_spy, gdb, none };
@@ -30,8 +30,8 @@ class StackReader {
   void finish();
 
   EventLoop& loop_;
-  std::optional<std::string> py_spy_;
-  std::optional<std::string> gdb_;
+  std::optional<Command> py_spy_;
+  std::optional<Command> gdb_;
   std::vector<Target> targets_;
   std::size_t begun_ = 0;
   std::size_t ended_ = 0;

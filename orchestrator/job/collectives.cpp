@@ -8,7 +8,6 @@
 namespace trun {
 namespace {
 
-constexpr std::size_t tail_bytes_max = 400;
 constexpr std::size_t last_lines_shown_max = 8;
 // A rank that lives this long after a failed collective has got over it.
 constexpr Duration blame_window = 30s;
@@ -20,7 +19,7 @@ Collectives::Collectives(const Plan& plan, const Timing& timing)
       warn_interval_(timing.barrier_warn),
       rendezvous_(plan, timing.barrier_timeout),
       stalls_(plan, timing.barrier_timeout, timing.host_timeout / 3),
-      output_tails_(plan.world_size()),
+
       failures_told_(plan.world_size()) {}
 
 void Collectives::arrive(Arrival arrival, Instant now, Actions& actions) {
@@ -63,19 +62,14 @@ void Collectives::tick(Instant now, Actions& actions) {
   judge_stalls(now, actions);
 }
 
-void Collectives::warn_of_long_wait(Instant now, Actions& actions) {
+void Collectives::warn_of_long_wait(std::span<const RankStatus> ranks, Instant now,
+                                    Actions& actions) {
   if (warn_interval_ == 0ms || now - last_warning_ < warn_interval_) return;
   const auto wait = waiting(now);
   if (!wait || wait->waited < warn_interval_) return;
   last_warning_ =
       now - wait->waited % warn_interval_;  // On the beat, so that warnings do not drift.
-  actions.emplace_back(action::Say{Tone::warning, warning(*wait)});
-}
-
-void Collectives::note_output(Rank rank, std::string_view bytes) {
-  std::string& tail = output_tails_[rank];
-  tail += bytes.substr(bytes.size() - std::min(bytes.size(), tail_bytes_max));
-  tail.erase(0, tail.size() - std::min(tail.size(), tail_bytes_max));
+  actions.emplace_back(action::Say{Tone::warning, warning(*wait, ranks)});
 }
 
 std::optional<WaitingStatus> Collectives::waiting(Instant now) const {
@@ -135,13 +129,14 @@ void Collectives::answer(Rendezvous::Outcomes outcomes, Instant now, Actions& ac
   }
 }
 
-std::string Collectives::warning(const WaitingStatus& wait) const {
+std::string Collectives::warning(const WaitingStatus& wait,
+                                 std::span<const RankStatus> ranks) const {
   std::string text = formatted("{} has waited {} for {}", wait.description,
                                format_duration(wait.waited - wait.waited % warn_interval_),
                                describe_absent(plan_, wait.missing));
   for (const Rank rank :
        std::span(wait.missing).first(std::min(wait.missing.size(), last_lines_shown_max))) {
-    const std::string line = last_line(output_tails_[rank]);
+    const std::string line = last_line(ranks[rank].tail);
     text += formatted("\n  {} {}", plan_.describe(std::array{rank}),
                       line.empty() ? "has printed nothing" : "last printed: " + line);
   }

@@ -25,10 +25,7 @@ class Collectives {
   void report(RankReport news, Instant now, Actions& actions);
   void tick(Instant now, Actions& actions);
   /// At most once in each interval.
-  void warn_of_long_wait(Instant now, Actions& actions);
-
-  /// Keeps the end of a rank's output, for the warning.
-  void note_output(Rank rank, std::string_view bytes);
+  void warn_of_long_wait(std::span<const RankStatus> ranks, Instant now, Actions& actions);
 
   [[nodiscard]] std::optional<WaitingStatus> waiting(Instant now) const;
 
@@ -42,13 +39,14 @@ class Collectives {
   };
   void judge_stalls(Instant now, Actions& actions);
   void answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions);
-  [[nodiscard]] std::string warning(const WaitingStatus& wait) const;
+  [[nodiscard]] std::string warning(const WaitingStatus& wait,
+                                    std::span<const RankStatus> ranks) const;
 
   const Plan& plan_;
   Duration warn_interval_;
   Rendezvous rendezvous_;
   Stalls stalls_;
-  std::vector<std::string> output_tails_;
+
   std::vector<std::shared_ptr<const Told>> failures_told_;
   Instant last_warning_;
 };

@@ -27,6 +27,8 @@ class Job {
   [[nodiscard]] const JobStatus& status() const { return context_.status; }
   /// Grows whenever the status changes.
   [[nodiscard]] std::uint64_t revision() const { return context_.revision; }
+  /// Every rank of an attempt has got a process.
+  [[nodiscard]] bool has_started() const { return run_ && run_->has_started(); }
   /// One line for a terminal, or nothing.
   [[nodiscard]] std::string progress() const;
   /// The latest attempt's.

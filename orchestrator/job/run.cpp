@@ -15,6 +15,7 @@ constexpr Duration slow_stop = 1s;
 // A failing rank often closes its connections well before it exits. After an echo, it gets this
 // long to end by itself, because SIGTERM would wipe out its exit status.
 constexpr Duration cause_wait = 3s;
+constexpr std::size_t tail_bytes_max = 400;
 
 }  // namespace
 
@@ -47,12 +48,12 @@ void Run::receive(HostIndex host, FromAgent message) {
             on_exit(exited);
           },
           [&](const Finished& finished) { on_finished(host, finished); },
-          [&](Output& output) {
-            check_rank(host, output.rank);
-            if (output.stream > Stream::err) throw ProtocolError("output on an unknown stream");
-            hangs_.note_activity();
-            collectives_.note_output(output.rank, output.bytes);
-            actions.emplace_back(action::Print{host, std::move(output)});
+          [&](Output& output) { on_output(host, std::move(output)); },
+          [&](const Usage& usage) {
+            for (const RankUsage& each : usage.ranks) {
+              check_rank(host, each.rank);
+              status_.ranks[each.rank].usage = each;
+            }
           },
           [&](const InputCredit& credit) { actions.emplace_back(action::ReadStdin{credit.bytes}); },
           [&](Arrivals& batch) { arrive(host, std::move(batch)); },
@@ -80,6 +81,16 @@ void Run::receive(HostIndex host, FromAgent message) {
           [](const auto&) { throw ProtocolError("a message that belongs before the start"); },
       },
       message);
+}
+
+void Run::on_output(HostIndex host, Output output) {
+  check_rank(host, output.rank);
+  if (output.stream > Stream::err) throw ProtocolError("output on an unknown stream");
+  hangs_.note_activity();
+  RankStatus& rank = status_.ranks[output.rank];
+  keep_end(rank.tail, output.bytes, tail_bytes_max);
+  rank.last_output = context_.now;
+  context_.actions.emplace_back(action::Print{host, std::move(output)});
 }
 
 void Run::arrive(HostIndex host, Arrivals batch) {
@@ -124,7 +135,7 @@ void Run::on_started(HostIndex host, const Started& started) {
           rank, node.name},
          context_.spec.timing.failure_grace);
   }
-  if (--hosts_starting_ == 0 && !is_stopping()) status_.state = State::running;
+  if (!started.problem && --hosts_starting_ == 0 && !is_stopping()) status_.state = State::running;
 }
 
 void Run::on_exit(const RankExited& exited) {
@@ -133,6 +144,7 @@ void Run::on_exit(const RankExited& exited) {
   if (rank.state != State::running) throw ProtocolError("the exit of a rank that was not running");
   const int code = exit_code_of(exited.wait_status);
   rank.exit_code = code;
+  rank.usage.reset();
   rank.state = code == 0 ? State::succeeded : State::failed;
   if (exited.signal_sent != 0) rank.state = State::stopped;
   ++context_.revision;
@@ -201,7 +213,7 @@ void Run::tick(const event::Tick& tick) {
     return;
   }
   if (tick.reader_is_behind) hangs_.note_activity();
-  collectives_.warn_of_long_wait(context_.now, context_.actions);
+  collectives_.warn_of_long_wait(status_.ranks, context_.now, context_.actions);
   publish_waiting();
   hangs_.check();
 }

@@ -33,6 +33,7 @@ class Run {
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] bool is_busy(HostIndex host) const { return busy_.contains(host); }
   [[nodiscard]] const std::set<HostIndex>& busy_hosts() const { return busy_; }
+  [[nodiscard]] bool has_started() const { return hosts_starting_ == 0; }
   [[nodiscard]] bool is_stopping() const { return stop_began_.has_value(); }
   [[nodiscard]] bool is_over() const { return is_stopping() && busy_.empty(); }
   [[nodiscard]] std::vector<Rank> ranks_running() const;
@@ -45,6 +46,7 @@ class Run {
  private:
   void on_started(HostIndex host, const Started& started);
   void on_exit(const RankExited& exited);
+  void on_output(HostIndex host, Output output);
   void on_finished(HostIndex host, const Finished& finished);
   void check_rank(HostIndex host, Rank rank) const;
   void arrive(HostIndex host, Arrivals batch);

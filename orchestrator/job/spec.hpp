@@ -29,6 +29,7 @@ struct JobSpec {
   std::vector<std::string>
       wrapper;  ///< Words that go before the command, once a host has found it.
   Project project;
+  std::vector<ProjectFile> staged;  ///< What a host that needs copies gets.
   std::string workdir;
 
   HostList host_list;  ///< Only the hosts that the request allows.
@@ -49,5 +50,9 @@ struct JobSpec {
   Restarts restarts;
   bool dry_run = false;
 };
+
+/// What the user sets for the ranks of one host, in any way.
+[[nodiscard]] Variables user_variables(const JobSpec& spec, HostIndex index);
+[[nodiscard]] Survey survey_of(const JobSpec& spec, HostIndex index);
 
 }  // namespace trun

@@ -63,37 +63,10 @@ void Startup::ask_spares() {
 
 bool Startup::may_lack_hosts() const { return history_.attempt > 0 || spec_.restarts.min_hosts; }
 
-Variables Startup::user_variables(HostIndex index) const {
-  const Host& host = spec_.host_list.hosts[index];
-  Variables variables = spec_.variables;  // What is inserted first wins.
-  variables.insert(host.variables.begin(), host.variables.end());
-  variables.insert(spec_.host_list.variables.begin(), spec_.host_list.variables.end());
-  if (!host.is_local) variables.insert(spec_.forwarded.begin(), spec_.forwarded.end());
-  return variables;
-}
-
 Survey Startup::survey_for(HostIndex index) const {
-  const Host& host = spec_.host_list.hosts[index];
-  Survey survey{
-      .job_id = spec_.id,
-      .token = spec_.token,
-      .host = index,
-      .host_timeout = spec_.timing.host_timeout,
-      .orphan_grace = spec_.timing.failure_grace,
-      .command = spec_.command,
-      .project = spec_.project,
-      .workdir = spec_.workdir.empty() ? host.workdir : spec_.workdir,
-      .search_paths = host.is_local ? Variables{} : spec_.search_paths,
-      .variables = user_variables(index),
-      .address = host.address,
-      .find_gpus = spec_.request.gpus_per_rank != 0.0,
-      .answer_probes =
-          facts_.size() > 1 && !spec_.network && host.address.empty() && !spec_.dry_run,
-      .round = history_.round,
-      .is_restart = history_.attempt > 0,
-      .wrapper = spec_.wrapper,
-  };
-  if (host.is_local) survey.project.files.clear();
+  Survey survey = survey_of(spec_, index);
+  survey.round = history_.round;
+  survey.is_restart = history_.attempt > 0;
   return survey;
 }
 
@@ -129,8 +102,7 @@ void Startup::receive(HostIndex host, Facts facts) {
 
 void Startup::receive(HostIndex host, const FilesWanted& wanted, Actions& actions) {
   if (stage_ != Step::preparing || !awaited_.contains(host) ||
-      std::ranges::any_of(wanted.files,
-                          [&](auto file) { return file >= spec_.project.files.size(); })) {
+      std::ranges::any_of(wanted.files, [&](auto file) { return file >= spec_.staged.size(); })) {
     throw ProtocolError("a request for files that were not offered");
   }
   actions.emplace_back(action::SendFiles{host, wanted.files});
@@ -144,12 +116,24 @@ void Startup::receive(HostIndex host, const Staged& staged) {
     problems_.emplace(host, *staged.problem);
     return;
   }
+  if (!staged.set_aside.empty()) {
+    notes_.emplace(host, formatted("files had changed there, and are kept as {}",
+                                   printable(list_some(staged.set_aside), 1000)));
+  }
+  if (spec_.project.sync) {
+    const std::string changes =
+        staged.copied + staged.removed == 0
+            ? "unchanged"
+            : formatted("{} copied, {} removed", count_of(staged.copied, "file"), staged.removed);
+    notes_.emplace(host, formatted("synced to {} ({})", printable(staged.folder, 1000), changes));
+    return;
+  }
   std::vector<std::string> paths;
   paths.reserve(spec_.project.files.size());
   for (const ProjectFile& file : spec_.project.files) paths.push_back(printable(file.path));
-  notes_.emplace(
-      host, formatted("{} {} {} {}", staged.copied ? "copied" : "using the copy of",
-                      join(paths, " and "), staged.copied ? "to" : "in", printable(staged.folder)));
+  notes_.emplace(host, formatted("{} {} {} {}", staged.copied > 0 ? "copied" : "using the copy of",
+                                 join(paths, " and "), staged.copied > 0 ? "to" : "in",
+                                 printable(staged.folder)));
 }
 
 void Startup::host_failed(HostIndex host, const std::string& reason) {
@@ -254,7 +238,7 @@ void Startup::prepare(Actions& actions) {
   for (const Node& node : plan_.nodes) {
     if (facts_[node.host].value().needs_copy) awaited_.insert(node.host);
   }
-  actions.emplace_back(action::Send{{awaited_.begin(), awaited_.end()}, Stage{}});
+  actions.emplace_back(action::Send{{awaited_.begin(), awaited_.end()}, Stage{spec_.staged}});
 }
 
 void Startup::say_notes(Actions& actions) const {
@@ -324,7 +308,7 @@ std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
     const Node& node = plan_.nodes[at];
     Start start = start_message(plan_, node, facts_[node.host].value(), addresses[at], attempt);
     // A firewall may leave the user no choice but to name these two.
-    const Variables chosen = user_variables(node.host);
+    const Variables chosen = user_variables(spec_, node.host);
     for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
       if (chosen.contains(name)) start.variables.erase(name);
     }
@@ -339,7 +323,10 @@ std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
 }
 
 std::string Startup::describe_wait() const {
-  const std::string names = names_of({awaited_.begin(), awaited_.end()});
+  std::vector<std::string> awaited;
+  awaited.reserve(awaited_.size());
+  for (const HostIndex host : awaited_) awaited.push_back(spec_.host_list.hosts[host].name);
+  const std::string names = list_some(awaited, 4);
   if (stage_ == Step::surveying) return "connecting to " + names;
   return awaited_.empty() ? "testing the network between the hosts" : "copying files to " + names;
 }

@@ -48,7 +48,6 @@ class Startup {
  private:
   enum class Step : std::uint8_t { surveying, preparing, done };
 
-  [[nodiscard]] Variables user_variables(HostIndex index) const;
   [[nodiscard]] std::string names_of(const std::vector<HostIndex>& hosts) const;
   void receive(HostIndex host, Facts facts);
   void receive(HostIndex host, const FilesWanted& wanted, Actions& actions);

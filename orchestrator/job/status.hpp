@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "transport/agent_messages.hpp"
 #include "transport/rank_messages.hpp"
 
 namespace trun {
@@ -38,6 +39,10 @@ struct RankStatus {
   State state = State::starting;
   std::optional<int> pid{};
   std::optional<int> exit_code{};
+  // These change too often to count as a revision; a running launcher tells the latest.
+  std::string tail{};  ///< The end of its output.
+  std::optional<Instant> last_output{};
+  std::optional<RankUsage> usage{};
 };
 
 struct WaitingStatus {

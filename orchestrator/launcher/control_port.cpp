@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "orchestrator/record/json.hpp"
 #include "transport/descriptor_stream.hpp"
 #include "transport/rank_messages.hpp"
 #include "transport/tcp.hpp"
@@ -112,6 +113,20 @@ ControlClient reach_launcher(const Record& record) {
   throw UsageError(
       formatted("the launcher of job {} is out of reach; run this on {}, as the same user",
                 record.id, printable(record.launcher_host)));
+}
+
+void refresh_ranks(Record& record) {
+  if (has_ended(record.status.state) || record.status.suspended) return;
+  const ControlClient launcher(record.id);
+  launcher.send(control::ranks);
+  const std::string answer = launcher.await_answer(500ms).value_or("");
+  if (answer.empty()) return;
+  // The launcher may be ahead of the record, and a state is shown only with what goes with it.
+  std::vector<RankStatus> latest = parse_ranks_file(answer);
+  for (std::size_t at = 0; at < std::min(latest.size(), record.status.ranks.size()); ++at) {
+    RankStatus& rank = record.status.ranks[at];
+    if (rank.pid == latest[at].pid && rank.state == latest[at].state) rank = std::move(latest[at]);
+  }
 }
 
 }  // namespace trun

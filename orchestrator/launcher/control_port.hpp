@@ -17,6 +17,7 @@ namespace trun {
 namespace control {
 inline constexpr std::string_view stop = "stop";
 inline constexpr std::string_view stacks = "stacks";
+inline constexpr std::string_view ranks = "ranks";  ///< Answered as ranks.json would be now.
 }  // namespace control
 
 class ControlPort {
@@ -64,5 +65,8 @@ class ControlClient {
 
 /// Throws UsageError if the job is not running, or not from this machine.
 [[nodiscard]] ControlClient reach_launcher(const Record& record);
+
+/// Gives a running job's ranks their latest usage and lines, if its launcher answers at once.
+void refresh_ranks(Record& record);
 
 }  // namespace trun

@@ -9,6 +9,7 @@
 #include "orchestrator/job/job.hpp"
 #include "orchestrator/launcher/control_port.hpp"
 #include "orchestrator/launcher/stdin_reader.hpp"
+#include "orchestrator/record/json.hpp"
 #include "orchestrator/record/recorder.hpp"
 #include "orchestrator/staging/project.hpp"
 #include "transport/channel.hpp"
@@ -43,6 +44,7 @@ class Launcher {
   Launcher(const JobSpec& spec, const LaunchOptions& options)
       : spec_(spec),
         quiet_(options.quiet),
+        on_started_(options.on_started),
         job_(spec),
         console_(
             loop_, options.console,
@@ -97,7 +99,7 @@ class Launcher {
       schedule_tick();
       step(event::Tick{console_.is_behind()});
       console_.check_stdout();
-      if (!quiet_ && !job_.finished()) console_.show_progress(job_.progress());
+      if (!quiet_ && !job_.finished()) console_.show_progress(progress());
       update_record();
     });
   }
@@ -112,13 +114,12 @@ class Launcher {
     const JobStatus& status = job_.status();
     if (status.state != before && (status.state != State::stopping || status.failure))
       update_record();
+    if (on_started_ && job_.has_started()) announce_start();
     if (job_.finished()) conclude();
   }
 
   void perform(action::Connect connect) {
-    const Host& host = spec_.host_list.hosts[connect.host];
-    const SshTarget target{host.name, host.user, host.port, host.identity};
-    dialer_.dial(host.is_local ? std::nullopt : std::optional(target),
+    dialer_.dial(target_of(spec_.host_list.hosts[connect.host]),
                  [this, index = connect.host, dial = ++links_[connect.host].dial](
                      std::unique_ptr<ByteStream> stream, const auto& failure) {
                    if (dial == links_[index].dial) {
@@ -160,16 +161,21 @@ class Launcher {
   }
 
   void perform(action::SendFiles send) {
-    links_[send.host].files = std::make_unique<FileSource>(spec_.project, std::move(send.files));
+    links_[send.host].files =
+        std::make_unique<FileSource>(spec_.project.folder, spec_.staged, std::move(send.files));
     send_next_chunk(send.host);
   }
 
   void send_next_chunk(HostIndex host) {
     Link& link = links_[host];
     try {
-      auto chunk = link.files ? link.files->next() : std::nullopt;
-      if (!chunk || job_.status().state == State::stopping) return;
-      perform(action::Send{{host}, std::move(*chunk)});
+      constexpr std::size_t burst_bytes = std::size_t{512} << 10;
+      for (std::size_t sent = 0; sent < burst_bytes;) {
+        auto chunk = link.files ? link.files->next() : std::nullopt;
+        if (!chunk || job_.status().state == State::stopping) return;
+        sent += chunk->bytes.size() + 4096;  // Opening a file costs about what a page does.
+        perform(action::Send{{host}, std::move(*chunk)});
+      }
       link.channel->when_flushed([this, host] { send_next_chunk(host); });
     } catch (const Error& error) {
       loop_.post(
@@ -181,6 +187,7 @@ class Launcher {
     const Plan& plan = job_.plan();
     console_.open(plan, log_folder());
     stdin_.withdraw_credit();
+    for (Link& link : links_) link.files.reset();
     if (std::ranges::any_of(spec_.host_list.hosts, std::logical_not(), &Host::is_local)) {
       perform(action::Say{
           Tone::note,
@@ -215,13 +222,34 @@ class Launcher {
     loop_.post([this] { step(event::Signalled{SIGCONT}); });
   }
 
+  void announce_start() {
+    update_record();
+    recorder_.value().flush();
+    console_.show_progress("");
+    console_.when_said([this, tell = std::exchange(on_started_, nullptr)] {
+      tell(RecordPaths(spec_.id).launcher_log());
+    });
+  }
+
+  [[nodiscard]] std::string progress() const {
+    std::uint64_t bytes = 0;
+    for (const Link& link : links_) bytes += link.files ? link.files->bytes_left() : 0;
+    const std::uint64_t upload = dialer_.bytes_to_upload();
+    std::string text = job_.progress();
+    if (text.empty() || bytes + upload == 0) return text;
+    return formatted("{}: {} {}to go", text, format_bytes(bytes + upload),
+                     upload > 0 ? "of trun itself " : "");
+  }
+
   void serve(const std::string& request) {
     if (request == control::stop) {
       step(event::StopAsked{});
     } else if (request == control::stacks) {
       step(event::StacksAsked{});
     } else {
-      control_->answer(request, "");
+      Record now;
+      now.status = job_.status();
+      control_->answer(request, request == control::ranks ? ranks_file_text(now) : "");
     }
   }
 
@@ -277,6 +305,7 @@ class Launcher {
 
   const JobSpec& spec_;
   bool quiet_;
+  std::function<void(const std::string&)> on_started_;
   WallTime started_ = wall_time();
   bool stdin_is_terminal_ = ::isatty(STDIN_FILENO) == 1;
   Job job_;

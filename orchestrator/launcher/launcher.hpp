@@ -12,6 +12,9 @@ struct LaunchOptions {
   bool quiet = false;  ///< Only errors from trun itself.
   int input_descriptor = 0;
   bool terminal_for_driver = true;
+  /// Called once, when the ranks run and the record says so, with the file for trun's further
+  /// words.
+  std::function<void(const std::string& log_path)> on_started;
 };
 
 struct LaunchResult {
@@ -22,5 +25,11 @@ struct LaunchResult {
 /// Runs a job to its end, or for a dry run up to its plan, and says all there is to say about it.
 /// Throws UsageError, having started nothing, for a request that cannot be met.
 [[nodiscard]] LaunchResult launch(const JobSpec& spec, const LaunchOptions& options);
+
+/// Nothing for the launch machine itself.
+[[nodiscard]] inline std::optional<SshTarget> target_of(const Host& host) {
+  if (host.is_local) return std::nullopt;
+  return SshTarget{host.name, host.user, host.port, host.identity};
+}
 
 }  // namespace trun

@@ -101,6 +101,12 @@ void LineAssembler::show(Source source, std::string_view bytes) {
     shown_ += prefix;
   }
   open_line_ = bytes.ends_with('\n') ? std::nullopt : std::optional(source);
+  // Where bars cannot be redrawn, one that returns to the first column would write over its prefix.
+  for (std::size_t at = 0; style_.terminal && (at = bytes.find('\r')) != std::string_view::npos;) {
+    shown_ += bytes.substr(0, at + 1);
+    bytes.remove_prefix(at + 1);
+    if (!bytes.starts_with('\n')) shown_ += prefix;
+  }
   shown_ += bytes;
 }
 

@@ -15,12 +15,13 @@ constexpr std::size_t open_files_max = 128;
 
 }  // namespace
 
+std::string log_name(Rank rank, Stream stream) {
+  return formatted("rank-{}.{}.log", rank, stream == Stream::out ? "stdout" : "stderr");
+}
+
 std::optional<std::string> LogFiles::append(const Output& output) {
   if (folder_.empty() || output.bytes.empty()) return std::nullopt;
-  const auto path = [&] {
-    return formatted("{}/rank-{}.{}.log", folder_, output.rank,
-                     output.stream == Stream::out ? "stdout" : "stderr");
-  };
+  const auto path = [&] { return folder_ + "/" + log_name(output.rank, output.stream); };
   if (open_.size() > open_files_max) open_.clear();
   Descriptor& file = open_[{output.rank, output.stream}];
   if (!file && make_folders(folder_, 0700)) file = open_file(path(), O_WRONLY | O_CREAT | O_APPEND);

@@ -7,6 +7,8 @@
 
 namespace trun {
 
+[[nodiscard]] std::string log_name(Rank rank, Stream stream);
+
 /// Saves each stream of each rank, byte for byte, in a file that is made at its first output.
 class LogFiles {
  public:

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "transport/agent_messages.hpp"
 #include "transport/process.hpp"
 
 namespace trun {
@@ -14,6 +16,14 @@ namespace trun {
 [[nodiscard]] inline bool takes_colour(int descriptor) {
   return can_redraw(descriptor) && !environment_value("TERM").empty() &&
          environment_value("NO_COLOR").empty();
+}
+
+/// Of stdout; the usual one if that is no terminal.
+[[nodiscard]] inline TerminalSize terminal_size() {
+  winsize window{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0 || window.ws_row == 0)
+    return {};
+  return {window.ws_row, window.ws_col};
 }
 
 }  // namespace trun

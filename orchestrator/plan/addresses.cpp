@@ -63,8 +63,8 @@ std::vector<std::uint32_t> witnesses_of(std::uint32_t node, std::uint32_t node_c
 }
 
 AddressChoice::AddressChoice(const Plan& plan, const HostFacts& facts,
-                             const std::optional<NetworkRule>& rule)
-    : plan_(plan) {
+                             const std::optional<NetworkRule>& rule, bool every_pair)
+    : plan_(plan), every_pair_(every_pair) {
   const auto facts_of = [&](const Node& node) -> const Facts& { return facts[node.host].value(); };
   const bool one_machine = std::ranges::all_of(plan.nodes, [&](const Node& node) {
     return facts_of(node).network_stack == facts_of(plan.nodes[0]).network_stack &&
@@ -104,21 +104,29 @@ void AddressChoice::add_candidates(const Facts& facts, const std::optional<Netwo
   } else if (one_machine) {
     candidates.push_back({.address = {.interface = "lo", .address = loopback_address.text()}});
   } else {
-    std::set<HostIndex> witnesses;
-    for (const auto other : witnesses_of(node, static_cast<std::uint32_t>(plan_.nodes.size()))) {
-      witnesses.insert(plan_.nodes[other].host);
-    }
     for (const InterfaceAddress& address : facts.addresses) {
       if (address.probe_port == 0) continue;
-      candidates.push_back({.address = address,
-                            .network = ip_of(address).masked(address.prefix_length).text(),
-                            .awaited = witnesses});
-      results_awaited_ += witnesses.size();
+      candidates.push_back(
+          {.address = address, .network = ip_of(address).masked(address.prefix_length).text()});
     }
     if (candidates.empty()) {
       unfit_.push_back({host, {.text = "it has no address that other hosts could reach"}});
     }
   }
+  for (Candidate& candidate : candidates) {
+    if (candidate.address.probe_port != 0) candidate.awaited = witnesses_for(node);
+    results_awaited_ += candidate.awaited.size();
+  }
+}
+
+std::set<HostIndex> AddressChoice::witnesses_for(std::uint32_t node) const {
+  const auto count = static_cast<std::uint32_t>(plan_.nodes.size());
+  std::set<HostIndex> witnesses;
+  for (const auto other : witnesses_of(node, count)) witnesses.insert(plan_.nodes[other].host);
+  for (std::uint32_t other = 0; every_pair_ && other < count; ++other) {
+    if (other != node) witnesses.insert(plan_.nodes[other].host);
+  }
+  return witnesses;
 }
 
 void AddressChoice::rank_candidates(const HostFacts& facts) {
@@ -216,8 +224,7 @@ std::vector<InterfaceAddress> AddressChoice::addresses() const {
     auto best = std::ranges::find_if(
         candidates, [&](const Candidate& each) { return !doubtful.contains(each.network); });
     if (best == candidates.end()) best = std::ranges::find_if(candidates, &Candidate::proven);
-    TRUN_ASSERT(best != candidates.end());
-    chosen.push_back(best->address);
+    chosen.push_back(best != candidates.end() ? best->address : InterfaceAddress{});
   }
   return chosen;
 }

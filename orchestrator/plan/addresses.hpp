@@ -31,8 +31,9 @@ class AddressChoice {
     Problem problem;
   };
 
-  /// `plan` must outlive this.
-  AddressChoice(const Plan& plan, const HostFacts& facts, const std::optional<NetworkRule>& rule);
+  /// `plan` must outlive this. With `every_pair`, all nodes test each other.
+  AddressChoice(const Plan& plan, const HostFacts& facts, const std::optional<NetworkRule>& rule,
+                bool every_pair = false);
 
   /// What each host is to probe.
   [[nodiscard]] std::map<HostIndex, Probe> probes() const;
@@ -42,6 +43,7 @@ class AddressChoice {
 
   /// Once settled: the nodes without an address, or else one address for each node.
   [[nodiscard]] std::vector<Unreachable> problems() const;
+  /// Empty for a node with a problem.
   [[nodiscard]] std::vector<InterfaceAddress> addresses() const;
 
  private:
@@ -56,9 +58,11 @@ class AddressChoice {
   using Candidates = std::vector<Candidate>;
 
   void add_candidates(const Facts& facts, const std::optional<NetworkRule>& rule, bool one_machine);
+  [[nodiscard]] std::set<HostIndex> witnesses_for(std::uint32_t node) const;
   void rank_candidates(const HostFacts& facts);
 
   const Plan& plan_;
+  bool every_pair_;
   std::map<HostIndex, std::uint32_t> node_of_host_;
   std::vector<Candidates> nodes_;  ///< Best first.
   std::vector<Unreachable> unfit_;

@@ -118,6 +118,7 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
     if (!facts.gpu_mask && !names.empty()) start.defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   }
   for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
+    start.rank_gpus.push_back(plan.gpus_of(rank));
     start.rank_variables.push_back(
         (plan.is_pool ? variables_in_pool : variables_of_rank)(plan, rank));
   }

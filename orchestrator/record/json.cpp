@@ -103,6 +103,18 @@ Json ranks_of(const Record& record) {
                      {"pid", or_null(rank.pid)},
                      {"state", name_of(rank.state)},
                      {"exit_code", or_null(rank.exit_code)}});
+    Json& entry = ranks.back();
+    if (rank.last_output) {
+      entry["last_line"] = last_line(rank.tail);
+      entry["last_line_seconds"] =
+          std::chrono::duration<double>(elapsed(*rank.last_output, Clock::now())).count();
+    }
+    if (const auto& usage = rank.usage) {
+      entry["cpu_percent"] = usage->cpu_percent;
+      entry["memory_bytes"] = usage->memory_bytes;
+      entry["gpu_percent"] = or_null(usage->gpu_percent);
+      entry["gpu_memory_bytes"] = or_null(usage->gpu_memory_bytes);
+    }
   }
   return ranks;
 }
@@ -163,7 +175,17 @@ std::vector<RankStatus> read_ranks(const Json& file) {
     ranks.push_back({.host = rank.at("host").get<std::string>(),
                      .state = enum_at<State>(rank, "state", state_names),
                      .pid = optional_at<int>(rank, "pid"),
-                     .exit_code = optional_at<int>(rank, "exit_code")});
+                     .exit_code = optional_at<int>(rank, "exit_code"),
+                     .tail = rank.value("last_line", "")});
+    if (rank.contains("last_line_seconds")) {
+      ranks.back().last_output =
+          Clock::now() - duration_of_seconds(rank.at("last_line_seconds").get<double>());
+    }
+    if (!rank.contains("cpu_percent")) continue;
+    ranks.back().usage = {.cpu_percent = rank.at("cpu_percent").get<std::uint32_t>(),
+                          .memory_bytes = rank.at("memory_bytes").get<std::uint64_t>(),
+                          .gpu_percent = optional_at<std::uint32_t>(rank, "gpu_percent"),
+                          .gpu_memory_bytes = optional_at<std::uint64_t>(rank, "gpu_memory_bytes")};
   }
   return ranks;
 }

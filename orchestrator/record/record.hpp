@@ -9,13 +9,6 @@ namespace trun {
 /// Of job.json and ranks.json; docs/records.md describes them.
 inline constexpr int record_version = 1;
 
-/// Seconds since the Unix epoch.
-using WallTime = double;
-
-[[nodiscard]] inline WallTime wall_time() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 /// What is kept of a job. It never holds the job's token or environment.
 struct Record {
   std::string id;

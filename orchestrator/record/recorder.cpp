@@ -12,24 +12,6 @@
 #include "transport/text.hpp"
 
 namespace trun {
-namespace {
-
-bool replace_file(const std::string& path, std::string_view content) {
-  const std::string temporary = path + ".new";
-  make_folders(path.substr(0, path.rfind('/')), 0700);
-  const Descriptor file = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
-  // ext4 answers a rename over a file by going to the disk, which can take a busy one a second.
-  const bool replaced =
-      file && write_all(file.get(), content) &&
-      (::renameat2(AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0 ||
-       std::rename(temporary.c_str(), path.c_str()) == 0);
-  const int error = errno;
-  ::unlink(temporary.c_str());
-  errno = error;
-  return replaced;
-}
-
-}  // namespace
 
 Recorder::Recorder(const std::string& id, std::function<void(const std::string&)> warn)
     : paths_(id), warn_(std::move(warn)) {

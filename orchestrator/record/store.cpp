@@ -108,6 +108,14 @@ Record find_record(const std::string& reference) {
   }
   RecordListing listing = list_records();
   std::vector<Record>& records = listing.records;
+  std::vector<Record> running;
+  std::ranges::copy_if(records, std::back_inserter(running), [&](const Record& record) {
+    return !record.name.empty() && record.name == reference && !has_ended(record.status.state);
+  });
+  if (running.size() > 1)
+    throw UsageError(formatted("{} matches several running jobs: {}", quote(reference),
+                               list_candidates(running)));
+  if (running.size() == 1) return read_record(running.front().id, true);
   const auto named = std::ranges::find_if(records, [&](const Record& record) {
     return reference == "last" || record.name == reference;
   });
@@ -124,6 +132,17 @@ Record find_record(const std::string& reference) {
         formatted("{} matches several jobs: {}", quote(reference), list_candidates(records)));
   }
   return read_record(records.front().id, true);
+}
+
+bool remove_record(const std::string& id) {
+  const RecordPaths paths(id);
+  if (launcher_lives(paths)) return false;
+  remove_tree(paths.folder);
+  return !is_folder(paths.folder);
+}
+
+std::vector<RankStatus> read_attempt(const std::string& id, std::uint32_t attempt) {
+  return read_part(RecordPaths(id).ranks_file(attempt), parse_ranks_file);
 }
 
 }  // namespace trun

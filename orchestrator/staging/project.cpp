@@ -117,26 +117,35 @@ Project describe_project(const std::string& folder, const std::vector<std::strin
       throw Error(exit_status::cannot_run,
                   formatted("cannot read {}: {}", quote(argument), errno_text(errno)));
     }
-    project.files.push_back(
-        {*path, static_cast<std::uint32_t>(place), size, status.st_mode & 0777, *digest});
+    project.files.push_back({*path, static_cast<std::uint32_t>(place), size,
+                             status.st_mode & (S_IFMT | 0777), *digest});
   }
   return project;
 }
 
-FileSource::FileSource(const Project& project, std::vector<std::uint32_t> files)
-    : project_(project), files_(std::move(files)) {}
+FileSource::FileSource(std::string folder, const std::vector<ProjectFile>& files,
+                       std::vector<std::uint32_t> wanted)
+    : folder_(std::move(folder)), files_(files), wanted_(std::move(wanted)) {
+  for (const std::uint32_t file : wanted_) bytes_left_ += files_.at(file).size;
+}
 
 std::optional<FileChunk> FileSource::next() {
-  if (files_.empty()) return std::nullopt;
-  FileChunk chunk{.file = files_.back(), .bytes = std::string(chunk_bytes, '\0')};
-  const std::string path = project_.folder + "/" + project_.files.at(chunk.file).path;
-  if (!open_) open_ = open_file(path, O_RDONLY);
+  if (wanted_.empty()) return std::nullopt;
+  const ProjectFile& file = files_[wanted_.back()];
+  const std::string path = folder_ + "/" + file.path;
+  if (!open_) open_ = open_file(path, O_RDONLY | O_NONBLOCK);
+  FileChunk chunk{.file = wanted_.back(),
+                  .bytes = std::string(std::min(chunk_bytes, file.size - offset_), '\0')};
   const ssize_t count = open_ ? ::read(open_.get(), chunk.bytes.data(), chunk.bytes.size()) : -1;
   if (count < 0) throw_errno("cannot read " + quote(path));
   chunk.bytes.resize(static_cast<std::size_t>(count));
-  if (count == 0) {
+  offset_ += chunk.bytes.size();
+  bytes_left_ -= chunk.bytes.size();
+  chunk.last = count == 0 || offset_ == file.size;  // The host notices a file that has changed.
+  if (chunk.last) {
     open_.reset();
-    files_.pop_back();
+    offset_ = 0;
+    wanted_.pop_back();
   }
   return chunk;
 }

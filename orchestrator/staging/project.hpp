@@ -19,15 +19,20 @@ inline constexpr std::uint64_t project_file_bytes_max = std::uint64_t{2} << 30;
 /// Reads some of a project's files as a series of chunks.
 class FileSource {
  public:
-  /// `project` must outlive this.
-  FileSource(const Project& project, std::vector<std::uint32_t> files);
+  /// `files` must outlive this.
+  FileSource(std::string folder, const std::vector<ProjectFile>& files,
+             std::vector<std::uint32_t> wanted);
 
+  [[nodiscard]] std::uint64_t bytes_left() const { return bytes_left_; }
   /// Nothing after the last. Throws Error if a file cannot be read.
   [[nodiscard]] std::optional<FileChunk> next();
 
  private:
-  const Project& project_;
-  std::vector<std::uint32_t> files_;
+  std::string folder_;
+  const std::vector<ProjectFile>& files_;
+  std::vector<std::uint32_t> wanted_;
+  std::uint64_t offset_ = 0;
+  std::uint64_t bytes_left_ = 0;
   Descriptor open_;
 };
 

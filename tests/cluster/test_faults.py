@@ -25,7 +25,7 @@ def start(lab, hosts, *options):
 
 
 def hosts_in(run, attempt, ranks):
-    run.wait_for(f"attempt {attempt}: ", ranks)
+    wait_until(lambda: run.out.count(f"attempt {attempt}: ") == ranks, run.__str__)
     return [line.split()[-1][:-1] for line in run.lines if line.startswith(f"attempt {attempt}:")]
 
 

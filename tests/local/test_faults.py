@@ -114,7 +114,9 @@ def test_stdin_goes_on_after_a_restart(local):
 
 @pytest.mark.parametrize("tool", ["py-spy", "gdb", "/proc"])
 def test_stacks_set_the_odd_rank_apart(local, tool):
-    local.write("train.py", GLOO.format("time.sleep(600)"))
+    light = "import time, trun\nw = trun.Worker()\nif w.rank == 1: print('pid 0'); time.sleep(600)\n"
+    # gdb takes many seconds to read PyTorch's symbols.
+    local.write("train.py", light + "w.barrier()" if tool == "gdb" else GLOO.format("time.sleep(600)"))
     tools = local.folder / "tools"
     tools.mkdir()
     if found := shutil.which(tool, path=f"{TORCH_BIN}:/usr/bin"):

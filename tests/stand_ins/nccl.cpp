@@ -168,6 +168,11 @@ Work& group_of(ncclComm* comm, cudaStream_t stream) {
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "an injected error"; }
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return "its details"; }
 
+ncclResult_t ncclGetVersion(int* version) {
+  *version = 21403;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   static int made = 0;
   std::snprintf(id->internal, sizeof id->internal, "%d.%d", ::getpid(), ++made);

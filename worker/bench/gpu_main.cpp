@@ -3,6 +3,8 @@
 
 #if TRUN_WITH_NCCL
 #include "gpu/loaded/cuda_driver.hpp"
+#include "gpu/loaded/nccl_library.hpp"
+#include "transport/descriptor.hpp"
 
 namespace trun::bench {
 namespace {
@@ -40,13 +42,26 @@ class GpuMemory final : public Memory {
   const CudaDriver& driver_ = context_.driver();
 };
 
+int print_nccl_version() {
+  try {
+    int code = 0;
+    NcclLibrary::load("").version(&code);
+    write_all(1, formatted("{}.{}.{}\n", code / 10000, code / 100 % 100, code % 100));
+    return 0;
+  } catch (const Error&) {
+    return 1;
+  }
+}
+
 }  // namespace
 }  // namespace trun::bench
 
-int main() {
+/// With any argument, it prints the version of the host's NCCL instead, for `trun check`.
+int main(int argc, char** /*argv*/) {
+  if (argc > 1) return trun::bench::print_nccl_version();
   return trun::bench::run_rank(
       [](int device) { return std::make_unique<trun::bench::GpuMemory>(device); });
 }
 #else
-int main() { return trun::bench::run_rank({}); }
+int main(int argc, char** /*argv*/) { return argc > 1 ? 1 : trun::bench::run_rank({}); }
 #endif

@@ -1,0 +1,110 @@
+#include "orchestrator/agent/inspector.hpp"
+
+#include <pwd.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/utsname.h>
+
+#include "gpu/discovery.hpp"
+#include "orchestrator/agent/program.hpp"
+#include "transport/folders.hpp"
+#include "transport/text.hpp"
+
+namespace trun {
+namespace {
+
+constexpr Duration tool_timeout = 20s;
+
+std::uint64_t free_bytes(const std::string& folder) {
+  struct statvfs system{};
+  return ::statvfs(folder.c_str(), &system) == 0 ? system.f_bavail * system.f_frsize : 0;
+}
+
+std::string cpu_type() {
+  utsname system{};
+  ::uname(&system);
+  const std::string info = read_file("/proc/cpuinfo", std::size_t{8} << 20).value_or("");
+  for (const std::string_view line : split(info, '\n')) {
+    if (line.starts_with("model name"))
+      return formatted("{} {}", std::string_view(system.machine),
+                       trim(line.substr(line.find(':') + 1)));
+  }
+  return system.machine;
+}
+
+std::string owner_of(const std::string& pid) {
+  struct stat status{};
+  if (!parse_unsigned(pid) || ::stat(("/proc/" + pid).c_str(), &status) != 0) return "someone";
+  const passwd* account = ::getpwuid(status.st_uid);
+  return account != nullptr ? account->pw_name : formatted("user {}", status.st_uid);
+}
+
+}  // namespace
+
+Inspector::Inspector(EventLoop& loop, Environment environment, std::function<void(Inspection)> done)
+    : loop_(loop),
+      environment_(std::move(environment)),
+      done_(std::move(done)),
+      found_{.asked_at = wall_time()} {
+  found_.user = current_account().name;
+  found_.cpu = cpu_type();
+  found_.disk_bytes = free_bytes(home_folder());
+  found_.shm_bytes = free_bytes("/dev/shm");
+  found_.open_files = open_file_limit_of_children();
+  rlimit limit{};
+  found_.locked_bytes = ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur : 0;
+  found_.processes = ::getrlimit(RLIMIT_NPROC, &limit) == 0 ? limit.rlim_cur : 0;
+  found_.has_rdma = !list_folder("/sys/class/infiniband").empty();
+  scratch_.add_search_paths(environment_);
+  ask(gpu_query_command("gpu=index,uuid,name,memory.used,memory.total,driver_version"),
+      [this](const std::string& output) { read_gpus(output); });
+  ask({"trun-bench-nccl", "--nccl-version"},
+      [this](const std::string& output) { found_.nccl = last_line(output); });
+  ask({"python3", "--version"}, [this](const std::string& output) {
+    found_.python = last_line(output.substr(output.find(' ') + 1));
+  });
+  one_done();
+}
+
+void Inspector::ask(std::vector<std::string> command,
+                    const std::function<void(const std::string&)>& take) {
+  std::optional<Command> tool = find_tool(command.front(), environment_);
+  if (!tool) return;
+  tool->arguments = std::move(command);
+  ++awaited_;
+  captures_.emplace_back(loop_, *tool, tool_timeout, [this, take](const Capture::Result& result) {
+    take(result.output);
+    one_done();
+  });
+}
+
+void Inspector::read_gpus(const std::string& output) {
+  const auto number = [](const std::string& text) { return parse_unsigned(text).value_or(0); };
+  for (const auto& row : parse_gpu_rows(output, 6)) {
+    gpus_by_uuid_[row[1]] = found_.gpus.size();
+    found_.gpus.push_back({static_cast<std::uint32_t>(number(row[0])), row[2], number(row[3]) << 20,
+                           number(row[4]) << 20});
+    found_.driver = row[5];
+  }
+  ask(gpu_query_command("compute-apps=gpu_uuid,pid,process_name"),
+      [this](const std::string& users) { read_gpu_users(users); });
+}
+
+void Inspector::read_gpu_users(const std::string& output) {
+  for (const auto& row : parse_gpu_rows(output, 3)) {
+    const auto gpu = gpus_by_uuid_.find(row[0]);
+    if (gpu == gpus_by_uuid_.end()) continue;
+    found_.gpus[gpu->second].users.push_back(
+        formatted("{} ({}, pid {})", owner_of(row[1]), split(row[2], '/').back(), row[1]));
+  }
+}
+
+void Inspector::one_done() {
+  if (--awaited_ > 0) return;
+  remove_tree(scratch_.folder());
+  found_.answered_at = wall_time();
+  done_(found_);
+}
+
+}  // namespace trun
