@@ -56,7 +56,7 @@ class Flags::Parser {
       } else if (word == "--") {
         options_ended = true;
       } else {
-        take_option(word, arguments, options);
+        take_option(word == "-np" ? "-n" : word, arguments, options);
       }
     }
     std::ranges::reverse(options);
@@ -70,6 +70,7 @@ class Flags::Parser {
     throw HelpShown();
   }
 
+  [[nodiscard]] const std::vector<std::vector<std::string>>& given() const { return given_; }
   [[nodiscard]] const std::string& usage() const { return usage_; }
 
  private:
@@ -77,13 +78,15 @@ class Flags::Parser {
   static constexpr std::string_view value_guard = "=";
 
   /// Adds the option that `word` begins, as a name and perhaps a value.
-  void take_option(const std::string& word, Arguments& rest,
-                   std::vector<std::string>& options) const {
+  void take_option(const std::string& word, Arguments& rest, std::vector<std::string>& options) {
     const bool is_long = word.starts_with("--");
-    const std::string name = word.substr(0, is_long ? word.find('=') : 2);
+    std::string name = word.substr(0, is_long ? word.find('=') : 2);
+    // torchrun takes underscores for hyphens.
+    if (is_long && app_.get_option_no_throw(name) == nullptr) std::ranges::replace(name, '_', '-');
     const CLI::Option* option = app_.get_option_no_throw(name);
     if (option == nullptr) throw_unknown(is_long ? name : word);
     options.push_back(name);
+    given_.push_back({option->get_lnames().empty() ? name : "--" + option->get_lnames().back()});
     const bool attached = name.size() < word.size();
     if (option->get_expected_min() == 0) {
       if (attached && is_long) throw UsageError(name + " takes no value");
@@ -95,6 +98,7 @@ class Flags::Parser {
     }
     const std::size_t value_at = name.size() + (attached && word[name.size()] == '=' ? 1 : 0);
     options.push_back(std::string(value_guard) + (attached ? word.substr(value_at) : rest.front()));
+    given_.back().push_back(options.back().substr(value_guard.size()));
     if (!attached) rest = rest.subspan(1);
   }
 
@@ -113,6 +117,7 @@ class Flags::Parser {
     std::string text = formatted("Usage: {}\n\n{}\n", usage_, description_);
     std::string section;
     for (const CLI::Option* option : app_.get_options()) {
+      if (option->get_group().empty()) continue;
       if (std::exchange(section, option->get_group()) != option->get_group()) {
         text += formatted("\n{}:\n", section);
       }
@@ -131,6 +136,7 @@ class Flags::Parser {
   std::string footer_;
   std::string section_ = "Options";
   bool wants_help_ = false;
+  std::vector<std::vector<std::string>> given_;
 };
 
 Flags::Flags(const std::string& usage, const std::string& description, const std::string& footer)
@@ -153,6 +159,8 @@ void Flags::repeatable(const std::string& names, const std::string& value_name,
 void Flags::flag(const std::string& names, const std::string& help, bool& target) {
   parser_->flag(names, help, target);
 }
+
+const std::vector<std::vector<std::string>>& Flags::given() const { return parser_->given(); }
 
 std::vector<std::string> Flags::parse_before_program(Arguments arguments) {
   return parser_->parse(arguments, true);

@@ -24,7 +24,7 @@ class Flags {
   Flags& operator=(const Flags&) = delete;
   ~Flags();
 
-  /// The heading of the options that follow.
+  /// The heading of the options that follow. With an empty one, the help leaves them out.
   void section(std::string title);
   /// `names` is like "-H,--hosts".
   void option(const std::string& names, const std::string& value_name, const std::string& help,
@@ -32,6 +32,9 @@ class Flags {
   void repeatable(const std::string& names, const std::string& value_name, const std::string& help,
                   Setter add);
   void flag(const std::string& names, const std::string& help, bool& target);
+
+  /// The options that were given, each as its long name, or else its short one, and its value.
+  [[nodiscard]] const std::vector<std::vector<std::string>>& given() const;
 
   /// Takes options up to `--` or the first other word, and returns all that follows untouched.
   [[nodiscard]] std::vector<std::string> parse_before_program(Arguments arguments);

@@ -10,6 +10,7 @@
 #include "cmd/values.hpp"
 #include "orchestrator/hosts/host_pattern.hpp"
 #include "orchestrator/hosts/load.hpp"
+#include "orchestrator/hosts/slurm.hpp"
 #include "orchestrator/output/prefix.hpp"
 #include "orchestrator/output/terminal.hpp"
 #include "orchestrator/plan/environment.hpp"
@@ -69,11 +70,17 @@ JobFlags::JobFlags(Flags& flags, Offer offer) {
 void JobFlags::add_placement(Flags& flags) {
   Request& request = spec_.request;
   flags.section("Placement and environment");
-  flags.option("-n", "N", "Ranks in all (one per slot; 1 without --hosts)",
+  flags.option("-n,--np", "N", "Ranks in all (one per slot; 1 without --hosts)",
                [&](const auto& value) { request.ranks = parse_count(value, 1, ranks_max); });
-  flags.option("--nproc-per-node", "N", "Ranks on each host", [&](const auto& value) {
-    request.ranks_per_host = parse_count(value, 1, ranks_per_host_max);
-  });
+  flags.option("--nproc,--nproc-per-node", "N", "Ranks on each host; or gpu, cpu, auto",
+               [&](const auto& value) {
+                 if (value.find_first_of("0123456789") == std::string::npos) {
+                   request.rank_per =
+                       static_cast<RankPer>(parse_choice(value, {"gpu", "cpu", "auto"}));
+                 } else {
+                   request.ranks_per_host = parse_count(value, 1, ranks_per_host_max);
+                 }
+               });
   flags.option("--placement", "P", "pack (default), spread, strict-pack, strict-spread",
                [&](const auto& value) {
                  placement_given_ = true;
@@ -104,6 +111,15 @@ void JobFlags::add_setting(Flags& flags) {
                  spec_.workdir = relative ? current_folder() + "/" + value : value;
                });
   flags.flag("--detach", "Print the job's id once it runs, and return", detach_);
+  flags.option("--bind", "WHAT", "numa, core or none (numa with a GPU, else none)",
+               [this](const auto& value) {
+                 spec_.binding =
+                     static_cast<Binding>(1 + parse_choice(value, {"numa", "core", "none"}));
+               });
+  flags.option("--store", "WHO", "Serves PyTorch's store: trun (default) or rank0",
+               [this](const auto& value) {
+                 spec_.serves_store = parse_choice(value, {"trun", "rank0"}) == 0;
+               });
   flags.option("--name", "NAME", "A name for the job, for trun status", [this](const auto& value) {
     if (value.empty() || value == "last" || value.size() > job_name_bytes_max ||
         printable(value) != value) {
@@ -117,9 +133,15 @@ void JobFlags::add_setting(Flags& flags) {
 void JobFlags::add_connections(Flags& flags) {
   DialOptions& dial = options_.dial;
 
-  flags.option("--via", "WAY", "auto (default), libssh or ssh", [&](const auto& value) {
-    dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh"}));
+  flags.option("--via", "WAY", "auto (default), libssh, ssh or srun", [&](const auto& value) {
+    dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh", "srun"}));
   });
+  flags.option("--via-exec", "CMD", "A command instead: 'kubectl exec -i {host} --'",
+               [&](const auto& value) {
+                 dial.exec_words = parse_words(value);
+                 if (!contains(value, "{host}"))
+                   throw UsageError("the command needs {host}, as in 'kubectl exec -i {host} --'");
+               });
   flags.flag("--accept-new-host-keys", "Trust unknown keys; never changed or revoked ones",
              dial.accept_new_host_keys);
   flags.option("--connect-timeout", "T", "Limit to reach a host (15s)",
@@ -213,13 +235,17 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   spec.terminal = rank_terminal();
   spec.request.pool = at_home == AtHome::pool;
   if (spec.request.pool && !placement_given_) spec.request.placement = Placement::spread;
-  spec.host_list = hosts_ ? load_hosts(*hosts_, home_folder()) : this_machine();
+  spec.host_list = hosts_            ? load_hosts(*hosts_, home_folder())
+                   : in_allocation() ? slurm_hosts(current_environment())
+                                     : this_machine();
   spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
+  if (in_allocation()) hosts_read_ = spec.host_list.hosts;
   if (const std::size_t listed = spec.host_list.hosts.size(); spec.restarts.min_hosts > listed) {
     throw UsageError(formatted("--min-hosts is {}, but the job has only {} to choose from",
                                *spec.restarts.min_hosts, count_of(listed, "host")));
   }
-  if (!hosts_ && !spec.request.ranks && !spec.request.ranks_per_host) {
+  if (!hosts_ && !in_allocation() && !spec.request.ranks && !spec.request.ranks_per_host &&
+      !spec.request.rank_per) {
     if (at_home == AtHome::one_rank) spec.request.ranks = 1;
     if (at_home == AtHome::all_gpus) spec.request.ranks_without_gpus = 2;
   }
@@ -229,6 +255,28 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   spec.search_paths = forwarded_search_paths(environment);
   describe_files(spec);
   return spec;
+}
+
+bool JobFlags::in_allocation() const {
+  // A rank's own use of trun stays on its host.
+  return !standalone_ && !environment_value("SLURM_JOB_NODELIST").empty() &&
+         environment_value("TRUN_JOB_ID").empty();
+}
+
+LaunchOptions JobFlags::launch_options() const {
+  LaunchOptions options = options_;
+  Via& via = options.dial.via;
+  if (!options.dial.exec_words.empty()) {
+    if (via != Via::automatic)
+      throw UsageError("--via and --via-exec name two ways to the hosts; choose one");
+    via = Via::exec;
+  } else if (via == Via::automatic && in_allocation() &&
+             (!hosts_ || are_allocated(hosts_read_, current_environment()))) {
+    via = Via::srun;
+  } else if (via == Via::srun && environment_value("SLURM_JOB_ID").empty()) {
+    throw UsageError("--via srun works inside a Slurm allocation, as in: salloc -N2 trun PROGRAM");
+  }
+  return options;
 }
 
 void JobFlags::describe_files(JobSpec& spec) const {

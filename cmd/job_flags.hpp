@@ -22,7 +22,12 @@ class JobFlags {
   [[nodiscard]] JobSpec make_spec(std::vector<std::string> command,
                                   AtHome at_home = AtHome::one_rank) const;
   [[nodiscard]] bool names_hosts() const { return hosts_.has_value(); }
-  [[nodiscard]] const LaunchOptions& launch_options() const { return options_; }
+  /// After make_spec. Throws UsageError.
+  [[nodiscard]] LaunchOptions launch_options() const;
+  /// Whether the hosts come from Slurm unless they are named.
+  [[nodiscard]] bool in_allocation() const;
+  /// For a flag that keeps the job on this machine.
+  [[nodiscard]] bool& standalone() { return standalone_; }
 
   /// With --detach, forks. The parent gets its exit status once the job runs or has failed to
   /// start; the child gets nothing, and is to launch with the changed arguments.
@@ -44,6 +49,8 @@ class JobFlags {
   std::optional<std::string> hosts_;
   Pty pty_ = Pty::automatic;
   bool placement_given_ = false;
+  bool standalone_ = false;
+  mutable std::vector<Host> hosts_read_;  ///< A host file may be a pipe, which reads only once.
   bool sync_ = false;
   bool detach_ = false;
   JobSpec spec_;

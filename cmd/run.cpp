@@ -1,6 +1,7 @@
 #include "cmd/commands.hpp"
 #include "cmd/job_flags.hpp"
 #include "cmd/print.hpp"
+#include "cmd/torchrun_flags.hpp"
 #include "orchestrator/record/json.hpp"
 #include "transport/text.hpp"
 
@@ -55,7 +56,8 @@ int run_command(Arguments arguments) {
   flags.flag("--dry-run", "Ask the hosts, print the plan, start nothing", dry_run);
   flags.flag("--json", "With --dry-run: print it as JSON", json);
   flags.flag("--offline", "With --dry-run: ask no host", offline);
-  const JobFlags job_flags(flags);
+  JobFlags job_flags(flags);
+  const TorchrunFlags torchrun(flags, job_flags);
   std::vector<std::string> command = flags.parse_before_program(arguments);
   if (!dry_run && (json || offline)) {
     throw UsageError(formatted("{} goes with --dry-run", json ? "--json" : "--offline"));
@@ -66,9 +68,10 @@ int run_command(Arguments arguments) {
         formatted("no program to run\nusage: {}\ntry: trun -n 4 hostname, or trun --help", usage));
   }
 
-  JobSpec spec = job_flags.make_spec(std::move(command));
+  JobSpec spec = job_flags.make_spec(torchrun.command(command));
   spec.dry_run = dry_run;
   LaunchOptions options = job_flags.launch_options();
+  torchrun.apply(command, spec, options);
   if (const auto status = job_flags.detach(spec, options)) return *status;
   const LaunchResult result = offline ? plan_offline(spec, options.quiet) : launch(spec, options);
   if (dry_run && result.exit_status == 0)

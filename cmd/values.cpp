@@ -1,6 +1,7 @@
 #include "cmd/values.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "transport/error.hpp"
 #include "transport/text.hpp"
@@ -30,6 +31,23 @@ std::uint64_t parse_size(const std::string& text) {
   }
   throw UsageError(
       formatted("{} is not a size such as 8, 4K or 1.5G, up to the limit of 1T", quote(text)));
+}
+
+std::vector<std::string> parse_words(const std::string& text) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char open_quote = 0;
+  for (const char letter : text) {
+    const bool separates = open_quote == 0 && contains(" \t\n", {&letter, 1});
+    if (!std::exchange(in_word, !separates) && !separates) words.emplace_back();
+    if (open_quote == 0 ? letter == '\'' || letter == '"' : letter == open_quote) {
+      open_quote = open_quote == 0 ? letter : '\0';
+    } else if (!separates) {
+      words.back() += letter;
+    }
+  }
+  if (open_quote != 0) throw UsageError(formatted("{} lacks a closing quote", quote(text)));
+  return words;
 }
 
 std::size_t parse_choice(const std::string& text, const std::vector<std::string>& choices) {

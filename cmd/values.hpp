@@ -11,6 +11,9 @@ namespace trun {
                                         std::uint32_t high);
 /// Bytes, with an optional K, M, G or T for powers of 1024.
 [[nodiscard]] std::uint64_t parse_size(const std::string& text);
+
+/// Splits at spaces outside quotes. Nothing else has a meaning.
+[[nodiscard]] std::vector<std::string> parse_words(const std::string& text);
 /// The place of `text` among `choices`.
 [[nodiscard]] std::size_t parse_choice(const std::string& text,
                                        const std::vector<std::string>& choices);

@@ -28,8 +28,9 @@ std::vector<Gpu> parse_gpu_list(std::string_view output) {
     const auto fields = split(line, ',');
     const auto index = parse_unsigned(trim(fields[0]));
     if (!index || *index > UINT16_MAX || fields.size() < 2) continue;
-    gpus.push_back(
-        {.index = static_cast<std::uint32_t>(*index), .uuid = printable(trim(fields[1]))});
+    gpus.push_back({.index = static_cast<std::uint32_t>(*index),
+                    .uuid = printable(trim(fields[1])),
+                    .pci = fields.size() > 2 ? printable(trim(fields[2])) : ""});
   }
   return gpus;
 }

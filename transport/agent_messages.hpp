@@ -65,7 +65,8 @@ struct Survey {
 struct Gpu {
   std::uint32_t index = 0;  ///< As nvidia-smi numbers it.
   std::string uuid{};
-  TRUN_FIELDS(index, uuid)
+  std::string pci{};  ///< Its address, as nvidia-smi prints it.
+  TRUN_FIELDS(index, uuid, pci)
 };
 
 struct InterfaceAddress {
@@ -89,8 +90,9 @@ struct Facts {
   std::string network_stack{};   ///< Equal for hosts that share a loopback interface.
   std::uint16_t free_port = 0;
   bool needs_copy = false;
-  std::uint32_t round = 0;  ///< The survey's.
-  TRUN_FIELDS(round, problems, notes, cores, gpus, gpu_mask, addresses, listed_address,
+  std::uint32_t round = 0;        ///< The survey's.
+  std::uint16_t second_port = 0;  ///< Free too, for JAX.
+  TRUN_FIELDS(second_port, round, problems, notes, cores, gpus, gpu_mask, addresses, listed_address,
               network_stack, free_port, needs_copy)
 };
 
@@ -150,6 +152,17 @@ struct TerminalSize {
   TRUN_FIELDS(rows, columns)
 };
 
+/// `automatic` is `numa` for a rank with a GPU, else `none`.
+enum class Binding : std::uint8_t { automatic, numa, core, none };
+
+/// For the host that is to serve PyTorch's store.
+struct StoreOrder {
+  std::uint16_t port = 0;
+  std::vector<std::string> listen_on{};
+  std::vector<std::string> admitted{};  ///< The addresses of the job's hosts.
+  TRUN_FIELDS(port, listen_on, admitted)
+};
+
 /// Answered by Started.
 struct Start {
   Rank first_rank = 0;
@@ -163,8 +176,13 @@ struct Start {
   bool is_pool = false;  ///< Then rank 0 is the driver, and the others can be replaced.
   bool terminal_for_rank_0 = true;
   std::vector<std::vector<std::uint32_t>> rank_gpus{};  ///< As nvidia-smi numbers them.
-  TRUN_FIELDS(rank_gpus, is_pool, terminal_for_rank_0, attempt, first_rank, variables, defaults,
-              rank_variables, stdin_rank, terminal, output_credit)
+  Binding binding = Binding::automatic;
+  std::optional<StoreOrder> store{};
+  std::uint32_t world_size = 1;
+  std::string process_mapping{};  ///< PMI's; empty if it would be too long.
+  TRUN_FIELDS(binding, store, world_size, process_mapping, rank_gpus, is_pool, terminal_for_rank_0,
+              attempt, first_rank, variables, defaults, rank_variables, stdin_rank, terminal,
+              output_credit)
 };
 
 /// With a problem, the rank after the last pid could not be started, and no later one was tried.
@@ -181,7 +199,8 @@ struct RankExited {
   std::string last_words{};      ///< After a failure: the end of its stderr, or its error file.
   std::uint64_t peak_bytes = 0;
   bool out_of_memory = false;  ///< The OOM killer has just struck there.
-  TRUN_FIELDS(rank, wait_status, signal_sent, last_words, peak_bytes, out_of_memory)
+  bool left_mpi_open = false;  ///< It called MPI_Init, and not MPI_Finalize.
+  TRUN_FIELDS(rank, wait_status, signal_sent, last_words, peak_bytes, out_of_memory, left_mpi_open)
 };
 
 /// Ends the attempt on the host; a second one can shorten the grace. Answered by Finished.
@@ -347,6 +366,36 @@ struct Usage {
   TRUN_FIELDS(ranks)
 };
 
+// ---- Programs that know nothing of trun ----
+
+/// The rank has called MPI_Abort, or its PMI barrier has failed. It waits to be killed.
+struct RankAborted {
+  Rank rank = 0;
+  std::int32_t code = 1;
+  std::string last_words{};
+  TRUN_FIELDS(rank, code, last_words)
+};
+
+/// From the host of PyTorch's store, when it changes.
+struct StoreState {
+  std::uint64_t joins = 0;  ///< Clients that have come in init_process_group.
+  bool has_clients = false;
+  std::string refused{};  ///< The first address that was turned away.
+  bool operator==(const StoreState&) const = default;
+  TRUN_FIELDS(joins, has_clients, refused)
+};
+
+/// The store cannot tell its clients' ranks, but their hosts can. Answered by StoreClients.
+struct AskStoreClients {
+  std::uint16_t port = 0;
+  TRUN_FIELDS(port)
+};
+
+struct StoreClients {
+  std::vector<Rank> ranks{};
+  TRUN_FIELDS(ranks)
+};
+
 // ---- Outside a job ----
 
 /// Answered by Inspection.
@@ -416,13 +465,15 @@ struct KillRank {
   TRUN_FIELDS(rank)
 };
 
-using ToAgent = std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit,
-                             Input, ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause,
-                             AskStacks, Respawn, KillRank, PoolNews, Inspect, Sweep>;
+using ToAgent =
+    std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit, Input,
+                 ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause, AskStacks,
+                 Respawn, KillRank, PoolNews, Inspect, Sweep, AskStoreClients>;
 using FromAgent =
     std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
                  Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks,
-                 Respawned, PoolOrder, PoolCounts, Usage, Inspection, Swept>;
+                 Respawned, PoolOrder, PoolCounts, Usage, Inspection, Swept, RankAborted,
+                 StoreState, StoreClients>;
 
 struct Encoded {
   Lane lane;

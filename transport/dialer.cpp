@@ -6,6 +6,7 @@
 
 #include "transport/bootstrap.hpp"
 #include "transport/error.hpp"
+#include "transport/exec_streams.hpp"
 #include "transport/own_binary.hpp"
 #include "transport/ssh/libssh_stream.hpp"
 #include "transport/ssh/openssh_stream.hpp"
@@ -52,7 +53,7 @@ class Dialer::Dial {
   void begin() {
     began_ = Clock::now();
     renew_deadline();
-    if (!target_) {
+    if (!target_ || dialer_.options_.via >= Via::srun) {
       retry_timer_.start(0ms, [this] { connect(); });
       return;
     }
@@ -114,6 +115,9 @@ class Dialer::Dial {
     const Duration handshake_limit = spent < limit_ / 3 ? limit_ / 3 : limit_;
     const std::string command =
         bootstrap_command(own_build_id(), own_binary_bytes().size(), trust_cache_);
+    if (dialer_.options_.via == Via::srun) return open_srun(dialer_.loop_, target_->name, command);
+    if (dialer_.options_.via == Via::exec)
+      return open_exec(dialer_.loop_, dialer_.options_.exec_words, target_->name, command);
     return through_openssh_
                ? open_openssh(dialer_.loop_, ssh_program(), settings_, command, handshake_limit)
                : open_libssh(dialer_.loop_, settings_, command, handshake_limit);

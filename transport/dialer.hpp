@@ -9,12 +9,13 @@
 
 namespace trun {
 
-enum class Via : std::uint8_t { automatic, libssh, ssh };
+enum class Via : std::uint8_t { automatic, libssh, ssh, srun, exec };
 
 struct DialOptions {
   Via via = Via::automatic;
   bool accept_new_host_keys = false;
   Duration connect_timeout = 15s;
+  std::vector<std::string> exec_words{};  ///< Of --via-exec.
 };
 
 /// Gets an agent running on each host and hands over the byte stream to it: chooses the route,

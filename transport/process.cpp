@@ -36,6 +36,7 @@ struct ChildSetup {
   char* const* environment;
   pid_t parent;
   int error;
+  cpu_set_t cpus{};
 };
 
 /// Runs in the parent's memory while the parent waits, so it makes system calls only.
@@ -53,7 +54,11 @@ struct ChildSetup {
     if (source < 0) source = ::open("/dev/null", O_RDWR | O_CLOEXEC);
     ready = ::dup2(source, target) >= 0;
   }
+  if (const auto& extra = command.extra_descriptor; ready && extra) {
+    ready = ::dup2(extra->first, extra->second) >= 0 && ::fcntl(extra->second, F_SETFD, 0) == 0;
+  }
   if (ready) {
+    if (!command.cpus.empty()) ::sched_setaffinity(0, sizeof setup.cpus, &setup.cpus);
     if (inherited_file_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_file_limit);
     for (const int number :
          {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ}) {
@@ -103,6 +108,7 @@ Spawned spawn(const Command& command) {
                    .environment = command.environment ? environment.data() : environ,
                    .parent = ::getpid(),
                    .error = 0};
+  for (const std::uint32_t cpu : command.cpus) CPU_SET(cpu, &setup.cpus);
   alignas(64) static std::array<char, 65536> stack;
   const pid_t pid = ::clone(become, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &setup);
   if (pid < 0) return {.error = errno};

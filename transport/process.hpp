@@ -3,10 +3,12 @@
 #include <sys/types.h>
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace trun {
@@ -26,6 +28,8 @@ struct Command {
   std::string folder{};                                   ///< Inherited if empty.
   std::array<int, 3> standard_streams{-1, -1, -1};        ///< -1 is /dev/null.
   bool dies_with_parent = true;
+  std::optional<std::pair<int, int>> extra_descriptor{};  ///< Its number here, and in the child.
+  std::vector<std::uint32_t> cpus{};                      ///< Inherited if empty.
 };
 
 struct Spawned {

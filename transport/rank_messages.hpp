@@ -25,7 +25,15 @@ struct RankHello {
 };
 
 /// From `allgather` on, every rank gets every payload. `join` is the making of a Worker.
-enum class Collective : std::uint8_t { barrier, broadcast, gather, allgather, join, consensus };
+enum class Collective : std::uint8_t {
+  barrier,
+  broadcast,
+  gather,
+  allgather,
+  join,
+  consensus,
+  pmi
+};
 
 /// How far a Worker has come. The ranks' Workers that were made together are one group.
 struct Position {

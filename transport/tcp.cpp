@@ -40,8 +40,10 @@ Descriptor make_socket(const IpAddress& address) {
   return socket;
 }
 
-Descriptor bound_socket(const Endpoint& endpoint) {
+Descriptor bound_socket(const Endpoint& endpoint, bool reuse = false) {
   Descriptor socket = make_socket(endpoint.address);
+  const int on = 1;
+  if (reuse) ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   const SocketAddress address = socket_address(endpoint);
   if (socket && ::bind(socket.get(), &address.any, sizeof address) != 0) socket.reset();
   return socket;
@@ -49,8 +51,15 @@ Descriptor bound_socket(const Endpoint& endpoint) {
 
 }  // namespace
 
-Descriptor listen_on(const IpAddress& address) {
-  Descriptor socket = bound_socket({.address = address});
+std::optional<IpAddress> peer_address(int socket) {
+  SocketAddress address{.v6 = {}};
+  socklen_t size = sizeof address;
+  return ::getpeername(socket, &address.any, &size) == 0 ? address_of(&address.any) : std::nullopt;
+}
+
+Descriptor listen_on(const IpAddress& address, std::uint16_t port) {
+  // A fixed port may still have the last attempt's connections winding down.
+  Descriptor socket = bound_socket({address, port}, port != 0);
   if (socket && ::listen(socket.get(), SOMAXCONN) != 0) socket.reset();
   return socket;
 }

@@ -11,8 +11,9 @@ struct sockaddr;
 
 namespace trun {
 
-/// Listens on one address, at a port that the kernel chooses.
-[[nodiscard]] Descriptor listen_on(const IpAddress& address);
+/// Listens on one address, by default at a port that the kernel chooses.
+[[nodiscard]] Descriptor listen_on(const IpAddress& address, std::uint16_t port = 0);
+[[nodiscard]] std::optional<IpAddress> peer_address(int socket);
 [[nodiscard]] Descriptor accept_from(int listener);
 [[nodiscard]] std::uint16_t local_port(int socket);
 

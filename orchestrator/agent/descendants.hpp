@@ -18,7 +18,7 @@ struct Descendant {
 /// away by forking twice or calling setsid.
 void adopt_orphans();
 
-/// All processes below this one, from /proc.
+/// All processes below this one, from /proc, each after its parent.
 [[nodiscard]] std::vector<Descendant> descendants();
 
 using OnReaped = std::function<void(pid_t child, int wait_status, std::uint64_t peak_bytes)>;

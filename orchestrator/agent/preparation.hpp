@@ -21,6 +21,7 @@ class Preparation {
   void renew(std::uint32_t round);
 
   [[nodiscard]] const Survey& survey() const { return survey_; }
+  [[nodiscard]] const std::vector<Gpu>& gpus() const { return facts_.gpus; }
   [[nodiscard]] const Environment& environment() const { return environment_; }
   /// Throws ProtocolError unless the host was found fit.
   [[nodiscard]] const Command& command() const;
@@ -49,6 +50,7 @@ class Preparation {
   StartingPoint start_;
   std::optional<Command> command_;
   ClaimedPort port_;
+  ClaimedPort second_port_;
   Probes probes_;
   std::optional<Capture> gpu_query_;
   bool gpus_found_ = false;

@@ -15,6 +15,12 @@
 namespace trun {
 namespace {
 
+// Lightning and JAX would take a Slurm step's tasks, which are trun's agents, for the ranks.
+constexpr std::array of_an_enclosing_job{"PMI_",         "PMIX_",        "OMPI_COMM_WORLD_",
+                                         "TRUN_POOL",    "TRUN_WORKER",  "SLURM_NTASKS",
+                                         "SLURM_NPROCS", "SLURM_PROCID", "SLURM_LOCALID",
+                                         "SLURM_GTIDS",  "SLURM_STEP",   "SLURM_TASK"};
+
 std::string merge_search_paths(std::string_view launchers, std::string_view own) {
   std::vector<std::string> entries;
   std::set<std::string_view> seen;
@@ -38,14 +44,15 @@ class Resolver {
   Resolver(std::string folder, const Environment& environment) : folder_(std::move(folder)) {
     for (const auto entry : split(environment.at("PATH"), ':'))
       path_.push_back(within(folder_, entry));
+    if (environment.contains("PYTHON_EXEC")) python_ = environment.at("PYTHON_EXEC");
   }
 
   [[nodiscard]] Command resolve(std::vector<std::string> arguments) const {
     const std::string name = arguments.front();
     if (name == "trun") return {own_binary_path(), std::move(arguments)};
-    if (name.ends_with(".py")) {
-      if (!is_regular_file(within(folder_, name))) arguments.front() = locate(name);
-      const auto python = search({"python3", "python"});
+    if (name == "-m" || name.ends_with(".py")) {
+      if (name != "-m" && !is_regular_file(within(folder_, name))) arguments.front() = locate(name);
+      const auto python = python_.empty() ? search({"python3", "python"}) : locate(python_);
       if (!python) {
         throw Error(
             exit_status::not_found,
@@ -118,6 +125,7 @@ class Resolver {
 
   std::string folder_;
   std::vector<std::string> path_;
+  std::string python_;
 };
 
 }  // namespace
@@ -125,9 +133,9 @@ class Resolver {
 Environment base_environment(const Survey& survey) {
   Environment environment = current_environment();
   std::erase_if(environment, [](const auto& variable) {
-    return std::ranges::any_of(
-        std::array{"PMI_", "PMIX_", "OMPI_COMM_WORLD_", "TRUN_POOL", "TRUN_WORKER"},
-        [&](const char* prefix) { return variable.first.starts_with(prefix); });
+    return std::ranges::any_of(of_an_enclosing_job, [&](const char* prefix) {
+      return variable.first.starts_with(prefix);
+    });
   });
   for (const auto& [name, entries] : survey.search_paths) {
     const auto own = environment.find(name);

@@ -5,7 +5,9 @@
 #include <cstring>
 #include <utility>
 
+#include "orchestrator/agent/binding.hpp"
 #include "orchestrator/agent/descendants.hpp"
+#include "orchestrator/agent/open_mpi.hpp"
 #include "orchestrator/agent/program.hpp"
 #include "orchestrator/plan/environment.hpp"
 #include "transport/digest.hpp"
@@ -27,7 +29,14 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
       on_gone_(std::move(on_gone)),
       scratch_(preparation.survey().job_id),
       output_(loop, start_.output_credit, send_),
-      rendezvous_(loop, token_, start_, send_) {
+      rendezvous_(loop, token_, start_, send_),
+      pmi_(loop, start_, rendezvous_,
+           [this](Rank rank, int code) {
+             send_(RankAborted{rank, code, output_.last_words(rank)});
+           }),
+      cpus_(cpus_of_ranks(start_, preparation.gpus())) {
+  if (start_.world_size > 1 && !start_.is_pool) refuse_open_mpi(preparation.command());
+  if (start_.store) store_.emplace(loop, *start_.store, send_);
   const Environment shared = shared_environment();
   std::vector<Streams> streams(start_.rank_variables.size());
   KeeperTask task{.rank_count = static_cast<std::uint32_t>(streams.size()),
@@ -63,7 +72,8 @@ RankGroup::Streams RankGroup::open_streams(Rank rank) {
   }
   const auto terminal = rank > 0 || start_.terminal_for_rank_0 ? start_.terminal : std::nullopt;
   return {std::move(in), output_.open(rank, Stream::out, terminal),
-          output_.open(rank, Stream::err, std::nullopt)};
+          output_.open(rank, Stream::err, std::nullopt),
+          start_.is_pool ? Descriptor() : pmi_.open(rank)};
 }
 
 Command RankGroup::command_of(std::uint32_t local_rank, int generation, const Environment& shared,
@@ -78,6 +88,11 @@ Command RankGroup::command_of(std::uint32_t local_rank, int generation, const En
     command.arguments.front() = std::exchange(command.program, own_binary_path());
     command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
   }
+  if (streams[3]) {
+    command.extra_descriptor = {streams[3].get(), pmi_descriptor};
+    environment["PMI_FD"] = std::to_string(pmi_descriptor);
+  }
+  command.cpus = cpus_[local_rank];
   command.environment = flatten(environment);
   command.standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()};
   return command;
@@ -176,6 +191,7 @@ void RankGroup::report_exit(const KeeperReport& report) {
                     .signal_sent = report.signal_sent,
                     .peak_bytes = report.peak_bytes};
   running_.erase(exited.rank);
+  exited.left_mpi_open = pmi_.is_open(exited.rank) && start_.world_size > 1;
   if (exited.wait_status != 0 || start_.is_pool) {
     exited.last_words =
         read_error_file(error_file(report.local_rank)).value_or(output_.last_words(exited.rank));
@@ -195,6 +211,8 @@ void RankGroup::on_keeper_exit(int wait_status) {
   output_.drain();
   stack_reader_.reset();
   meter_.reset();
+  store_.reset();
+  pmi_.close();
   rendezvous_.close();
   on_gone_(finished_);
 }

@@ -1,11 +1,14 @@
 #pragma once
 
+#include "orchestrator/agent/connections_of.hpp"
 #include "orchestrator/agent/keeper.hpp"
+#include "orchestrator/agent/pmi_port.hpp"
 #include "orchestrator/agent/post_mortem.hpp"
 #include "orchestrator/agent/preparation.hpp"
 #include "orchestrator/agent/rendezvous_port.hpp"
 #include "orchestrator/agent/scratch.hpp"
 #include "orchestrator/agent/stack_reader.hpp"
+#include "orchestrator/agent/store_port.hpp"
 #include "orchestrator/agent/usage_meter.hpp"
 
 namespace trun {
@@ -32,6 +35,7 @@ class RankGroup {
   void receive(const Release& release) { rendezvous_.release(release); }
   void receive(const RankAlarm& alarm) { rendezvous_.sound(alarm); }
   void receive(AskStacks ask);
+  void receive(AskStoreClients ask) { send_(StoreClients{ranks_connected_to(ask.port, running_)}); }
   void receive(const Respawn& respawn);
   void receive(const KillRank& kill) {
     order({KeeperOrder::Kind::kill, {}, 0, kill.rank - start_.first_rank});
@@ -39,7 +43,7 @@ class RankGroup {
   void receive(const PoolNews& news) { rendezvous_.tell_driver(news); }
 
  private:
-  using Streams = std::array<Descriptor, 3>;
+  using Streams = std::array<Descriptor, 4>;  ///< The last is PMI's.
 
   [[nodiscard]] Streams open_streams(Rank rank);
   [[nodiscard]] Command command_of(std::uint32_t local_rank, int generation,
@@ -61,6 +65,9 @@ class RankGroup {
   OutputReader output_;
   std::optional<InputWriter> input_;
   RendezvousPort rendezvous_;
+  PmiPort pmi_;
+  std::optional<StorePort> store_;
+  std::vector<std::vector<std::uint32_t>> cpus_;  ///< By local rank.
   Descriptor keeper_socket_;
   std::optional<Watcher> keeper_watcher_;
   std::string reports_;

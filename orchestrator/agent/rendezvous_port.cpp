@@ -100,7 +100,18 @@ void RendezvousPort::receive(ClientId id, std::string_view message) {
     throw ProtocolError("a call that the protocol does not allow");
   }
   client.group = call->position.group;
-  client.call = std::move(*call);
+  enqueue(id, std::move(*call));
+}
+
+void RendezvousPort::call_for(Rank rank, Call call, OnAnswer on_answer) {
+  const ClientId id = ++counter_;
+  clients_[id] = {.channel = nullptr, .rank = rank, .on_answer = std::move(on_answer)};
+  enqueue(id, std::move(call));
+}
+
+void RendezvousPort::enqueue(ClientId id, Call call) {
+  Client& client = clients_.at(id);
+  client.call = std::move(call);
   client.calling = true;
   RankCalls& calls = calls_of(client.rank);
   calls.clients.push_back(id);
@@ -155,9 +166,13 @@ void RendezvousPort::release(const Release& release) {
     RankCalls& calls = calls_of(ticket.rank);
     if (calls.serial != ticket.serial) continue;  // The caller has left.
     Client& client = clients_.at(calls.clients.front());
-    if (payloads) client.channel->send(Lane::control, payloads);
-    tell(*client.channel, release.verdict);
-    client.calling = false;
+    if (client.channel) {
+      if (payloads) client.channel->send(Lane::control, payloads);
+      tell(*client.channel, release.verdict);
+      client.calling = false;
+    } else {
+      clients_.extract(calls.clients.front()).mapped().on_answer(release.verdict, payloads);
+    }
     calls.clients.pop_front();
     --ranks_calling_;
     answered.push_back(ticket.rank);

@@ -20,6 +20,9 @@ class RendezvousPort {
   void release(const Release& release);
   void sound(const RankAlarm& alarm);
   void tell_driver(const PoolNews& news);
+  using OnAnswer = std::function<void(const Verdict&, const SharedBytes& payloads)>;
+  /// A call on a rank's behalf. The payloads come as an encoded ToRank, one for all ranks.
+  void call_for(Rank rank, Call call, OnAnswer on_answer);
   /// Nothing goes to the launcher after this.
   void close() {
     send_ = [](const FromAgent&) {};
@@ -34,6 +37,7 @@ class RendezvousPort {
     bool calling = false;
     bool drives_pool = false;
     std::uint64_t group = 0;  ///< Of its Worker, while that is open.
+    OnAnswer on_answer{};     ///< In place of a channel.
   };
   /// Several processes of one rank may call at once; the rank takes them in turn.
   struct RankCalls {
@@ -44,6 +48,7 @@ class RendezvousPort {
   void admit(std::string_view message, std::unique_ptr<Channel>& caller);
   void receive(ClientId id, std::string_view message);
   void forget(ClientId id);
+  void enqueue(ClientId id, Call call);
   void pass_on_next(Rank rank);
   void send_batch();
   RankCalls& calls_of(Rank rank) { return ranks_.at(rank - first_rank_); }

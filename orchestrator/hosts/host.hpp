@@ -25,6 +25,7 @@ struct Host {
   std::optional<std::uint32_t> slots{};
   std::optional<std::vector<std::uint32_t>> gpus{};
   std::string workdir{};
+  std::optional<std::uint32_t> ranks_without_gpus{};  ///< Unlike `slots`, no limit.
   Variables labels{};
   Variables variables{};
 };

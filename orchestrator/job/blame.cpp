@@ -31,6 +31,7 @@ Echo echo_of(const RankExited& exited, const LastWords& words) {
 
 std::string describe_end(const RankExited& exited) {
   std::string text = describe_exit(exited.wait_status);
+  if (exited.wait_status == 0) text += " without calling MPI_Finalize";
   if (signal_of(exited) != 0)
     text += was_stopped(exited) ? ", which trun sent" : ", which trun did not send";
   if (exit_code_of(exited.wait_status) == exit_status::signal_base + SIGKILL) {
@@ -46,7 +47,8 @@ std::string describe_end(const RankExited& exited) {
 
 void Blame::add(const RankExited& exited, int pid, std::optional<Collectives::Cause> told) {
   const Rank rank = exited.rank;
-  const int code = exit_code_of(exited.wait_status);
+  const bool deserted = exited.wait_status == 0 && exited.signal_sent == 0 && exited.left_mpi_open;
+  const int code = deserted ? 1 : exit_code_of(exited.wait_status);
   if (code == 0) {
     (exited.signal_sent == 0 ? succeeded_ : stopped_).push_back(rank);
     return;
@@ -71,6 +73,22 @@ void Blame::add(const RankExited& exited, int pid, std::optional<Collectives::Ca
   (suspect.echo == Echo::none && suspect.exited ? failed_ : followed_).push_back(rank);
   one_gave_up_waiting_ = one_gave_up_waiting_ || suspect.echo == Echo::peer_silent;
   consider(std::move(suspect));
+}
+
+void Blame::add(const RankAborted& aborted, int pid, std::optional<Collectives::Cause> told) {
+  if (told) {
+    consider({told->failure, told->is_echo ? Echo::peer_gone : Echo::none});
+    return;
+  }
+  const Rank rank = aborted.rank;
+  const int code = (aborted.code & 0xff) != 0 ? aborted.code & 0xff : 1;
+  // MPICH aborts by itself on any error, such as a dead peer, with a code far past an exit status.
+  consider({{FailureKind::rank, code,
+             formatted("{} (pid {}) called MPI_Abort with code {}",
+                       plan_.describe(std::array{rank}), pid, aborted.code),
+             rank, plan_.node_of(rank).name},
+            aborted.code > 0xffff ? Echo::connection : Echo::none,
+            RankExited{.last_words = aborted.last_words}});
 }
 
 void Blame::add(Failure failure) { consider({std::move(failure)}); }

@@ -16,6 +16,7 @@ class Blame {
 
   /// `told` is the failed collective that the rank had just heard of.
   void add(const RankExited& exited, int pid, std::optional<Collectives::Cause> told);
+  void add(const RankAborted& aborted, int pid, std::optional<Collectives::Cause> told);
   /// A cause that is no rank's exit.
   void add(Failure failure);
 

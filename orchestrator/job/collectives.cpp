@@ -8,7 +8,6 @@
 namespace trun {
 namespace {
 
-constexpr std::size_t last_lines_shown_max = 8;
 // A rank that lives this long after a failed collective has got over it.
 constexpr Duration blame_window = 30s;
 
@@ -16,7 +15,7 @@ constexpr Duration blame_window = 30s;
 
 Collectives::Collectives(const Plan& plan, const Timing& timing)
     : plan_(plan),
-      warn_interval_(timing.barrier_warn),
+
       rendezvous_(plan, timing.barrier_timeout),
       stalls_(plan, timing.barrier_timeout, timing.host_timeout / 3),
 
@@ -60,16 +59,6 @@ void Collectives::judge_stalls(Instant now, Actions& actions) {
 void Collectives::tick(Instant now, Actions& actions) {
   answer(rendezvous_.tick(now), now, actions);
   judge_stalls(now, actions);
-}
-
-void Collectives::warn_of_long_wait(std::span<const RankStatus> ranks, Instant now,
-                                    Actions& actions) {
-  if (warn_interval_ == 0ms || now - last_warning_ < warn_interval_) return;
-  const auto wait = waiting(now);
-  if (!wait || wait->waited < warn_interval_) return;
-  last_warning_ =
-      now - wait->waited % warn_interval_;  // On the beat, so that warnings do not drift.
-  actions.emplace_back(action::Say{Tone::warning, warning(*wait, ranks)});
 }
 
 std::optional<WaitingStatus> Collectives::waiting(Instant now) const {
@@ -127,20 +116,6 @@ void Collectives::answer(Rendezvous::Outcomes outcomes, Instant now, Actions& ac
       actions.emplace_back(action::Send{{hosts[at]}, std::move(releases[at])});
     }
   }
-}
-
-std::string Collectives::warning(const WaitingStatus& wait,
-                                 std::span<const RankStatus> ranks) const {
-  std::string text = formatted("{} has waited {} for {}", wait.description,
-                               format_duration(wait.waited - wait.waited % warn_interval_),
-                               describe_absent(plan_, wait.missing));
-  for (const Rank rank :
-       std::span(wait.missing).first(std::min(wait.missing.size(), last_lines_shown_max))) {
-    const std::string line = last_line(ranks[rank].tail);
-    text += formatted("\n  {} {}", plan_.describe(std::array{rank}),
-                      line.empty() ? "has printed nothing" : "last printed: " + line);
-  }
-  return text;
 }
 
 }  // namespace trun

@@ -7,7 +7,7 @@
 
 namespace trun {
 
-/// The rendezvous as a job sees it: answers go to hosts, long waits are reported, and a rank that
+/// The rendezvous as a job sees it: answers go to hosts, waits are known, and a rank that
 /// dies of a failed collective is not blamed for it.
 class Collectives {
  public:
@@ -24,9 +24,6 @@ class Collectives {
   void rank_exited(Rank rank, Instant now, Actions& actions);
   void report(RankReport news, Instant now, Actions& actions);
   void tick(Instant now, Actions& actions);
-  /// At most once in each interval.
-  void warn_of_long_wait(std::span<const RankStatus> ranks, Instant now, Actions& actions);
-
   [[nodiscard]] std::optional<WaitingStatus> waiting(Instant now) const;
 
   /// The failure to report in place of the rank's own, if it has just been told of one.
@@ -39,16 +36,13 @@ class Collectives {
   };
   void judge_stalls(Instant now, Actions& actions);
   void answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions);
-  [[nodiscard]] std::string warning(const WaitingStatus& wait,
-                                    std::span<const RankStatus> ranks) const;
 
   const Plan& plan_;
-  Duration warn_interval_;
+
   Rendezvous rendezvous_;
   Stalls stalls_;
 
   std::vector<std::shared_ptr<const Told>> failures_told_;
-  Instant last_warning_;
 };
 
 }  // namespace trun

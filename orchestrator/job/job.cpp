@@ -177,7 +177,7 @@ void Job::start_ranks() {
   plans_left_ = plans_per_attempt_max;
   status_.attempt = history_.attempt;
   status_.restarted_after = std::exchange(status_.failure, std::nullopt);
-  run_ = std::make_unique<Run>(context_, startup_->plan(), may_restart());
+  run_ = std::make_unique<Run>(context_, startup_->plan(), startup_->master_port(), may_restart());
   context_.actions.emplace_back(action::OpenStreams{});
   for (auto& [host, start] : startup_->start_messages()) context_.send({host}, std::move(start));
   for (const HostIndex host : connections_.open_hosts()) {

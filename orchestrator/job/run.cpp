@@ -16,15 +16,17 @@ constexpr Duration slow_stop = 1s;
 // long to end by itself, because SIGTERM would wipe out its exit status.
 constexpr Duration cause_wait = 3s;
 constexpr std::size_t tail_bytes_max = 400;
+constexpr std::size_t last_lines_shown_max = 8;
 
 }  // namespace
 
-Run::Run(Context& context, Plan plan, bool may_restart)
+Run::Run(Context& context, Plan plan, std::uint16_t master_port, bool may_restart)
     : context_(context),
       status_(context.status),
       plan_(std::move(plan)),
       may_restart_(may_restart),
       collectives_(plan_, context.spec.timing),
+      store_(context, plan_, master_port),
       hosts_starting_(plan_.nodes.size()),
       ranks_left_(plan_.world_size()) {
   status_.ranks.clear();
@@ -49,12 +51,10 @@ void Run::receive(HostIndex host, FromAgent message) {
           },
           [&](const Finished& finished) { on_finished(host, finished); },
           [&](Output& output) { on_output(host, std::move(output)); },
-          [&](const Usage& usage) {
-            for (const RankUsage& each : usage.ranks) {
-              check_rank(host, each.rank);
-              status_.ranks[each.rank].usage = each;
-            }
-          },
+          [&](const Usage& usage) { on_usage(host, usage); },
+          [&](const RankAborted& aborted) { on_abort(host, aborted); },
+          [&](const StoreState& state) { store_.update(state); },
+          [&](const StoreClients& clients) { store_.receive(host, clients); },
           [&](const InputCredit& credit) { actions.emplace_back(action::ReadStdin{credit.bytes}); },
           [&](Arrivals& batch) { arrive(host, std::move(batch)); },
           [&](const Respawned& news) { pool_for(host, news.rank).on_respawn(news); },
@@ -91,6 +91,13 @@ void Run::on_output(HostIndex host, Output output) {
   keep_end(rank.tail, output.bytes, tail_bytes_max);
   rank.last_output = context_.now;
   context_.actions.emplace_back(action::Print{host, std::move(output)});
+}
+
+void Run::on_usage(HostIndex host, const Usage& usage) {
+  for (const RankUsage& each : usage.ranks) {
+    check_rank(host, each.rank);
+    status_.ranks[each.rank].usage = each;
+  }
 }
 
 void Run::arrive(HostIndex host, Arrivals batch) {
@@ -155,9 +162,21 @@ void Run::on_exit(const RankExited& exited) {
   ranks_left_ = pool_ ? 0 : ranks_left_ - 1;
   blame_.add(exited, rank.pid.value_or(0),
              collectives_.cause_of_exit(exited.rank, code, context_.now));
+  stop_if_certain();
+  collectives_.rank_exited(exited.rank, context_.now, context_.actions);
+}
+
+void Run::on_abort(HostIndex host, const RankAborted& aborted) {
+  check_rank(host, aborted.rank);
+  if (is_stopping() && !blame_.has_failure()) return;
+  blame_.add(aborted, status_.ranks[aborted.rank].pid.value_or(0),
+             collectives_.cause_of_exit(aborted.rank, 1, context_.now));
+  stop_if_certain();
+}
+
+void Run::stop_if_certain() {
   if (blame_.has_failure()) stop_due_ = std::min(stop_due_, context_.now + cause_wait);
   if (ranks_left_ == 0 || blame_.is_certain()) begin_stop(context_.spec.timing.failure_grace);
-  collectives_.rank_exited(exited.rank, context_.now, context_.actions);
 }
 
 void Run::on_finished(HostIndex host, const Finished& finished) {
@@ -213,8 +232,9 @@ void Run::tick(const event::Tick& tick) {
     return;
   }
   if (tick.reader_is_behind) hangs_.note_activity();
-  collectives_.warn_of_long_wait(status_.ranks, context_.now, context_.actions);
+  store_.tick();
   publish_waiting();
+  warn_of_long_wait();
   hangs_.check();
 }
 
@@ -230,12 +250,34 @@ void Run::collect_stacks() {
 
 void Run::publish_waiting() {
   auto waiting = collectives_.waiting(context_.now);
+  if (!waiting) waiting = store_.waiting();
   const auto& before = status_.waiting;
   // A reader works out the time from the record, so a wait that only grows is no change.
   const bool same = waiting && before && waiting->description == before->description &&
                     waiting->missing == before->missing && waiting->waited > before->waited;
   if (!same && (waiting || before)) ++context_.revision;
   status_.waiting = std::move(waiting);
+}
+
+void Run::warn_of_long_wait() {
+  const Duration interval = context_.spec.timing.barrier_warn;
+  const std::optional<WaitingStatus>& wait = status_.waiting;
+  if (interval == 0ms || !wait || wait->waited < interval ||
+      context_.now - last_warning_ < interval)
+    return;
+  last_warning_ =
+      context_.now - wait->waited % interval;  // On the beat, so that warnings do not drift.
+  std::string text = formatted("{} has waited {} for {}", wait->description,
+                               format_duration(wait->waited - wait->waited % interval),
+                               describe_absent(plan_, wait->missing));
+  for (const Rank rank :
+       std::span(wait->missing).first(std::min(wait->missing.size(), last_lines_shown_max))) {
+    const std::string line = last_line(status_.ranks[rank].tail);
+    text += formatted("\n  {} {}{}", plan_.describe(std::array{rank}),
+                      has_ended(status_.ranks[rank].state) ? "has exited, and " : "",
+                      line.empty() ? "has printed nothing" : "last printed: " + line);
+  }
+  context_.say(Tone::warning, std::move(text));
 }
 
 void Run::stop(const Failure& cause, Duration grace) {

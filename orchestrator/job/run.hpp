@@ -6,6 +6,7 @@
 #include "orchestrator/job/blame.hpp"
 #include "orchestrator/job/hang_watch.hpp"
 #include "orchestrator/job/pool.hpp"
+#include "orchestrator/job/store_watch.hpp"
 
 namespace trun {
 
@@ -13,7 +14,7 @@ namespace trun {
 class Run {
  public:
   /// `context` must outlive this. With `may_restart`, a failure leaves the job `restarting`.
-  Run(Context& context, Plan plan, bool may_restart);
+  Run(Context& context, Plan plan, std::uint16_t master_port, bool may_restart);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
@@ -46,6 +47,9 @@ class Run {
  private:
   void on_started(HostIndex host, const Started& started);
   void on_exit(const RankExited& exited);
+  void on_abort(HostIndex host, const RankAborted& aborted);
+  void on_usage(HostIndex host, const Usage& usage);
+  void stop_if_certain();
   void on_output(HostIndex host, Output output);
   void on_finished(HostIndex host, const Finished& finished);
   void check_rank(HostIndex host, Rank rank) const;
@@ -54,6 +58,7 @@ class Run {
   Pool& pool_for(HostIndex host, Rank rank);
   void collect_stacks();
   void publish_waiting();
+  void warn_of_long_wait();
   void begin_stop(Duration grace);
   void send_stop(Duration grace);
   void note_slow_stop();
@@ -66,6 +71,7 @@ class Run {
   std::set<HostIndex> busy_;
   std::set<HostIndex> lost_;
   Collectives collectives_;
+  StoreWatch store_;
   Blame blame_{plan_};
   std::optional<Pool> pool_;
   HangWatch hangs_{context_, plan_, busy_};
@@ -75,6 +81,7 @@ class Run {
   std::optional<Instant> stop_began_;
   Instant kill_at_ = Instant::max();
   bool slow_stop_noted_ = false;
+  Instant last_warning_;
 };
 
 }  // namespace trun

@@ -43,6 +43,8 @@ struct JobSpec {
   std::optional<Rank> stdin_rank = 0;
   std::optional<TerminalSize> terminal;
   bool terminal_for_rank_0 = true;
+  Binding binding = Binding::automatic;
+  bool serves_store = true;
   /// The highest rank that a flag names, with that flag, to be checked against the plan.
   std::map<std::string, Rank> ranks_named;
 

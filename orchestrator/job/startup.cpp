@@ -296,22 +296,57 @@ std::optional<Failure> Startup::failure() const {
       .host = spec_.host_list.hosts[host].name};
 }
 
+std::uint16_t Startup::master_port() const {
+  const HostIndex host = plan_.nodes.front().host;
+  const auto chosen = parse_unsigned(user_variables(spec_, host)["MASTER_PORT"]);
+  return chosen > 0U && chosen <= UINT16_MAX ? static_cast<std::uint16_t>(*chosen)
+                                             : facts_[host].value().free_port;
+}
+
+std::optional<StoreOrder> Startup::store_order(const InterfaceAddress& master) const {
+  const HostIndex host = plan_.nodes.front().host;
+  Variables chosen = user_variables(spec_, host);
+  if (!spec_.serves_store || plan_.is_pool || chosen["TORCHELASTIC_USE_AGENT_STORE"] == "False")
+    return std::nullopt;
+  // Scripts often put "localhost" in MASTER_ADDR. One from the user, or behind NAT, may be any.
+  const bool any = chosen.contains("MASTER_ADDR") || master.interface.empty();
+  StoreOrder order{.port = master_port()};
+  for (const InterfaceAddress& each : facts_[host].value().addresses) {
+    if (any || each.address == master.address || each.interface == "lo")
+      order.listen_on.push_back(each.address);
+  }
+  for (const Node& node : plan_.nodes) {
+    const Facts& facts = facts_[node.host].value();
+    for (const InterfaceAddress& each : facts.addresses) order.admitted.push_back(each.address);
+    if (!facts.listed_address.empty()) order.admitted.push_back(facts.listed_address);
+  }
+  return order;
+}
+
 std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
   const std::vector<InterfaceAddress> addresses = addresses_.value().addresses();
+  const Facts& first = facts_[plan_.nodes.front().host].value();
+  const std::optional<StoreOrder> store = store_order(addresses.front());
   const Attempt attempt{.job_id = spec_.id,
                         .number = history_.attempt,
                         .max_restarts = spec_.restarts.most,
                         .master_address = addresses.front().address,
-                        .master_port = facts_[plan_.nodes.front().host].value().free_port};
+                        .master_port = master_port(),
+                        .second_port = first.second_port,
+                        .serves_store = store.has_value()};
+  const std::string mapping = process_mapping(plan_);
   std::vector<std::pair<HostIndex, Start>> messages;
   for (std::size_t at = 0; at < plan_.nodes.size(); ++at) {
     const Node& node = plan_.nodes[at];
     Start start = start_message(plan_, node, facts_[node.host].value(), addresses[at], attempt);
-    // A firewall may leave the user no choice but to name these two.
+    // A firewall may leave the user no choice but to name the first two.
     const Variables chosen = user_variables(spec_, node.host);
-    for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
+    for (const char* name : {"MASTER_ADDR", "MASTER_PORT", "ROLE_NAME", "TORCHELASTIC_RUN_ID"}) {
       if (chosen.contains(name)) start.variables.erase(name);
     }
+    if (at == 0) start.store = store;
+    start.process_mapping = mapping;
+    start.binding = spec_.binding;
     start.stdin_rank = spec_.stdin_rank;
     start.terminal = spec_.terminal;
     start.terminal_for_rank_0 = spec_.terminal_for_rank_0;

@@ -42,6 +42,7 @@ class Startup {
   [[nodiscard]] std::optional<Failure> failure() const;
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] std::vector<std::pair<HostIndex, Start>> start_messages() const;
+  [[nodiscard]] std::uint16_t master_port() const;
   /// What is taking the time, for a note or a timeout.
   [[nodiscard]] std::string describe_wait() const;
 
@@ -58,6 +59,7 @@ class Startup {
   [[nodiscard]] bool survey_is_over(Instant now);
   /// Nothing if hosts are missing that must not be. Throws UsageError.
   [[nodiscard]] std::optional<Plan> choose_plan();
+  [[nodiscard]] std::optional<StoreOrder> store_order(const InterfaceAddress& master) const;
   void make_the_plan();
   void prepare(Actions& actions);
   void say_notes(Actions& actions) const;

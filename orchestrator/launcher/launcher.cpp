@@ -185,7 +185,7 @@ class Launcher {
 
   void perform(action::OpenStreams /*open*/) {
     const Plan& plan = job_.plan();
-    console_.open(plan, log_folder());
+    console_.open(plan, log_folder(), job_.status().attempt);
     stdin_.withdraw_credit();
     for (Link& link : links_) link.files.reset();
     if (std::ranges::any_of(spec_.host_list.hosts, std::logical_not(), &Host::is_local)) {
@@ -326,9 +326,11 @@ class Launcher {
 LaunchResult launch(const JobSpec& spec, const LaunchOptions& options) {
   raise_open_file_limit();
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size must cost the logs, not the job.
+  LaunchOptions placed = options;
+  if (!placed.console.log_dir.empty()) placed.console.log_dir += "/" + spec.id;
   JobSpec own = spec;
   own.terminal_for_rank_0 = options.terminal_for_driver;
-  return Launcher(own, options).run();
+  return Launcher(own, placed).run();
 }
 
 }  // namespace trun

@@ -68,14 +68,24 @@ void Console::add_writer(std::deque<Writer>& writers, int descriptor) {
                         }});
 }
 
-void Console::open(const Plan& plan, const std::string& log_folder) {
+void Console::open(const Plan& plan, const std::string& log_folder, std::uint32_t attempt) {
+  std::vector<bool> shown(plan.world_size());
+  const auto passes = [](const auto& filter, std::size_t at) {
+    return !filter || (at < filter->size() && (*filter)[at]);
+  };
+  for (Rank rank = 0; rank < shown.size(); ++rank) {
+    shown[rank] = passes(options_.shown_ranks, rank) &&
+                  passes(options_.shown_local_ranks, plan.ranks[rank].local_rank);
+  }
+  const std::string copy_folder =
+      options_.log_dir.empty() ? "" : formatted("{}/attempt_{}", options_.log_dir, attempt);
   LineStyle style{
       .prompting_rank = options_.stdin_rank,
       .prompt_delay = options_.stdin_rank_chosen ? chosen_prompt_delay : default_prompt_delay,
       .fold = options_.fold,
       .unsplit_rank = plan.is_pool ? std::optional<Rank>(0) : std::nullopt};
   const auto restyle = [&](Writer& writer, const LineStyle& own) {
-    writer.save_in(log_folder);
+    writer.save_in(log_folder, copy_folder);
     writer.edit([own](LineAssembler& lines) {
       lines.finish();
       lines.set_style(own);
@@ -85,8 +95,7 @@ void Console::open(const Plan& plan, const std::string& log_folder) {
   for (Writer& writer : writers_) {
     style.terminal = ::isatty(descriptor) == 1;
     style.redraws = can_redraw(descriptor);
-    style.prefixes =
-        prefixes_of(plan, options_.prefix, options_.shown_ranks, takes_colour(descriptor++));
+    style.prefixes = prefixes_of(plan, options_.prefix, shown, takes_colour(descriptor++));
     restyle(writer, style);
   }
   for (Writer& writer : driver_writer_) restyle(writer, {.prefixes = {""}});

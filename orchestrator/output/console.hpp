@@ -14,6 +14,8 @@ struct ConsoleOptions {
   std::optional<Rank> stdin_rank = 0;
   bool stdin_rank_chosen = false;  ///< By the user, who then expects prompts from it.
   bool fold = false;
+  std::optional<std::vector<bool>> shown_local_ranks;
+  std::string log_dir;                ///< For a second copy of the logs, laid out as torchrun does.
   int driver_output_descriptor = -1;  ///< If set, rank 0's stdout goes there, byte for byte.
 };
 
@@ -33,7 +35,7 @@ class Console {
 
   Console(EventLoop& loop, ConsoleOptions options, Hooks hooks);
 
-  void open(const Plan& plan, const std::string& log_folder);
+  void open(const Plan& plan, const std::string& log_folder, std::uint32_t attempt);
   void print(HostIndex host, Output output);
   void say(std::string_view text);
   /// Only on a terminal: a line below all else, until it is replaced. Empty removes it.

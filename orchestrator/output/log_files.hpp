@@ -13,13 +13,15 @@ namespace trun {
 class LogFiles {
  public:
   /// With an empty `folder`, nothing is saved.
-  explicit LogFiles(std::string folder = {}) : folder_(std::move(folder)) {}
+  explicit LogFiles(std::string folder = {}, bool folder_per_rank = false)
+      : folder_(std::move(folder)), folder_per_rank_(folder_per_rank) {}
 
   /// Returns the reason if saving fails, and saves nothing from then on.
   [[nodiscard]] std::optional<std::string> append(const Output& output);
 
  private:
   std::string folder_;
+  bool folder_per_rank_;
   std::map<std::pair<Rank, Stream>, Descriptor> open_;
 };
 

@@ -1,5 +1,6 @@
 #include "orchestrator/output/writer.hpp"
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <condition_variable>
@@ -19,7 +20,7 @@ struct Item {
   std::optional<Output> output{};
   std::function<void(LineAssembler&)> step{};
   std::function<void()> done{};
-  std::optional<std::string> log_folder{};
+  std::optional<std::pair<std::string, std::string>> log_folders{};
 };
 
 }  // namespace
@@ -75,9 +76,12 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
       batch.swap(queue_);
     }
     for (const Item& item : batch) {
-      if (item.log_folder) logs_ = LogFiles(*item.log_folder);
+      if (item.log_folders)
+        logs_ = {LogFiles(item.log_folders->first), LogFiles(item.log_folders->second, true)};
       if (!item.output) continue;
-      if (const auto failure = logs_.append(*item.output)) hooks_.on_log_failure(*failure);
+      for (LogFiles& files : logs_) {
+        if (const auto failure = files.append(*item.output)) hooks_.on_log_failure(*failure);
+      }
     }
     return batch;
   }
@@ -126,7 +130,7 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
   bool closed_ = false;
 
   std::timed_mutex logs_mutex_;
-  LogFiles logs_;
+  std::array<LogFiles, 2> logs_{LogFiles(), LogFiles()};
 
   // The thread's own.
   LineAssembler lines_;
@@ -138,8 +142,8 @@ Writer::Writer(int descriptor, Hooks hooks)
 
 Writer::~Writer() { shared_->close(); }
 
-void Writer::save_in(std::string log_folder) {
-  shared_->push({.log_folder = std::move(log_folder)});
+void Writer::save_in(std::string log_folder, std::string copy_folder) {
+  shared_->push({.log_folders = {{std::move(log_folder), std::move(copy_folder)}}});
 }
 
 void Writer::print(HostIndex host, Output output) {

@@ -25,7 +25,7 @@ class Writer {
   ~Writer();
 
   /// For the output from here on.
-  void save_in(std::string log_folder);
+  void save_in(std::string log_folder, std::string copy_folder);
   void print(HostIndex host, Output output);
   /// Runs `step` on the writer's thread, in order with the output.
   void edit(std::function<void(LineAssembler&)> step);

@@ -19,10 +19,17 @@ Variables variables_of_rank(const Plan& plan, Rank rank) {
   for (std::uint32_t at = 0; at < place.gpu_count; ++at) {
     gpus.push_back(std::to_string(place.first_gpu + at));
   }
-  return {{"RANK", std::to_string(rank)},
-          {"ROLE_RANK", std::to_string(rank)},
-          {"LOCAL_RANK", std::to_string(place.local_rank)},
-          {"TRUN_GPUS", join(gpus, ",")}};
+  Variables variables{{"RANK", std::to_string(rank)},
+                      {"PMI_RANK", std::to_string(rank)},
+                      {"OMPI_COMM_WORLD_RANK", std::to_string(rank)},
+                      {"OMPI_COMM_WORLD_LOCAL_RANK", std::to_string(place.local_rank)},
+                      {"ROLE_RANK", std::to_string(rank)},
+                      {"LOCAL_RANK", std::to_string(place.local_rank)},
+                      {"TRUN_GPUS", join(gpus, ",")}};
+  // Otherwise JAX takes the GPU that has its local rank for a number.
+  if (!gpus.empty() && gpus != std::vector{std::to_string(place.local_rank)})
+    variables["JAX_LOCAL_DEVICE_IDS"] = join(gpus, ",");
+  return variables;
 }
 
 /// Workers are no gang, so each sees only its own GPUs, and nothing that would make it wait for
@@ -72,11 +79,25 @@ Variables forwarded_search_paths(const Variables& launcher) {
   return paths;
 }
 
+std::string process_mapping(const Plan& plan) {
+  constexpr std::size_t value_bytes_max = 670;
+  std::string text = "(vector";
+  for (std::size_t first = 0, end = 0; first < plan.nodes.size(); first = end) {
+    while (end < plan.nodes.size() && plan.nodes[end].rank_count == plan.nodes[first].rank_count)
+      ++end;
+    text += formatted(",({},{},{})", first, end - first, plan.nodes[first].rank_count);
+  }
+  return text.size() < value_bytes_max ? text + ")" : "";
+}
+
 Start start_message(const Plan& plan, const Node& node, const Facts& facts,
                     const InterfaceAddress& address, const Attempt& attempt) {
   const std::string world_size = std::to_string(plan.world_size());
   const std::string node_rank = std::to_string(plan.ranks[node.first_rank].node);
-  Start start{.first_rank = node.first_rank, .attempt = attempt.number};
+  const IpAddress master = IpAddress::parse(attempt.master_address).value_or(loopback_address);
+  const std::string coordinator = Endpoint{master, attempt.second_port}.text();
+  Start start{
+      .first_rank = node.first_rank, .attempt = attempt.number, .world_size = plan.world_size()};
   start.variables = {
       {"WORLD_SIZE", world_size},
       {"LOCAL_WORLD_SIZE", std::to_string(node.rank_count)},
@@ -90,7 +111,11 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
       {"TORCHELASTIC_RUN_ID", attempt.job_id},
       {"TORCHELASTIC_RESTART_COUNT", std::to_string(attempt.number)},
       {"TORCHELASTIC_MAX_RESTARTS", std::to_string(attempt.max_restarts)},
-      {"TORCHELASTIC_USE_AGENT_STORE", "False"},
+      {"TORCHELASTIC_USE_AGENT_STORE", attempt.serves_store ? "True" : "False"},
+      {"PMI_SIZE", world_size},
+      // JAX has no variables of its own for these, but it understands Open MPI's.
+      {"OMPI_COMM_WORLD_SIZE", world_size},
+      {"OMPI_MCA_orte_hnp_uri", formatted("0.0;tcp{}://{}", master.is_v6 ? "6" : "", coordinator)},
       {"TORCHELASTIC_SIGNALS_TO_HANDLE", "SIGTERM,SIGINT,SIGHUP,SIGQUIT"},
       {"TRUN_JOB_ID", attempt.job_id},
       {"TRUN_ATTEMPT", std::to_string(attempt.number)},
@@ -100,8 +125,11 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
   start.defaults = {
       {"OMP_NUM_THREADS", std::to_string(std::max(facts.cores / node.rank_count, 1U))},
       {"PYTHONUNBUFFERED", "1"},
+      {"JAX_COORDINATOR_ADDRESS", coordinator},
       {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
   };
+  if (node.first_rank == 0 && !address.interface.empty())
+    start.defaults["JAX_COORDINATOR_BIND_ADDRESS"] = coordinator;
   if (!address.interface.empty()) {
     // NCCL reads a bare name as a prefix, so eth1 would also select eth10.
     start.defaults["NCCL_SOCKET_IFNAME"] = "=" + address.interface;
@@ -127,10 +155,7 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
   std::erase_if(start.variables,
                 [](const auto& variable) { return describes_a_gang(variable.first); });
   start.variables["TRUN_WORKERS"] = std::to_string(plan.world_size() - 1);
-  start.variables["TRUN_DRIVER"] =
-      Endpoint{IpAddress::parse(attempt.master_address).value_or(loopback_address),
-               attempt.master_port}
-          .text();
+  start.variables["TRUN_DRIVER"] = Endpoint{master, attempt.master_port}.text();
   return start;
 }
 

@@ -12,12 +12,17 @@ namespace trun {
 /// Whether a variable is one of those by which frameworks find their peers.
 [[nodiscard]] bool describes_a_gang(std::string_view name);
 
+/// PMI_process_mapping; empty if MPICH could not take it, and then compares host names.
+[[nodiscard]] std::string process_mapping(const Plan& plan);
+
 struct Attempt {
   std::string job_id;
   std::uint32_t number = 0;
   std::uint32_t max_restarts = 0;
   std::string master_address;
   std::uint16_t master_port = 0;
+  std::uint16_t second_port = 0;
+  bool serves_store = false;
 };
 
 /// The variables that follow from the plan, for one node and its ranks. The agent adds those that

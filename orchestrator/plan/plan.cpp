@@ -36,7 +36,8 @@ std::uint32_t ranks_per_gpu(double gpus_per_rank) {
 Capacity capacity_of(const Host& host, std::uint32_t cores, std::uint32_t gpus,
                      const Request& request) {
   const std::uint32_t without_gpus =
-      request.pool ? std::clamp(cores, 1U, ranks_per_host_max) : request.ranks_without_gpus;
+      request.pool ? std::clamp(cores, 1U, ranks_per_host_max)
+                   : host.ranks_without_gpus.value_or(request.ranks_without_gpus);
   Capacity capacity{.host = host.name,
                     .usual = host.slots.value_or(gpus > 0 ? gpus : without_gpus),
                     .limit = host.slots.value_or(ranks_per_host_max)};
@@ -44,6 +45,14 @@ Capacity capacity_of(const Host& host, std::uint32_t cores, std::uint32_t gpus,
     const std::uint32_t fitting =
         share < 1 ? gpus * ranks_per_gpu(share) : gpus / static_cast<std::uint32_t>(share);
     capacity.usual = capacity.limit = std::min(capacity.limit, fitting);
+  }
+  if (request.rank_per) {
+    const std::uint32_t count = request.rank_per == RankPer::cpu || gpus == 0 ? cores : gpus;
+    if (request.rank_per == RankPer::gpu && gpus == 0) {
+      throw UsageError(
+          formatted("--nproc-per-node gpu: {} has no GPU; use auto, cpu or a number", host.name));
+    }
+    capacity.usual = capacity.limit = std::min(capacity.limit, count);
   }
   if (request.ranks_per_host) {
     if (capacity.limit < *request.ranks_per_host && !request.ranks) {
@@ -213,7 +222,7 @@ std::optional<Plan> repeat_plan(std::span<const Host> hosts, const HostFacts& fa
 std::vector<HostIndex> hosts_to_ask(std::span<const Host> hosts, const Request& request) {
   std::vector<HostIndex> wanted(hosts.size());
   std::iota(wanted.begin(), wanted.end(), 0);
-  if (request.gpus_per_rank.value_or(0) > 0) return wanted;
+  if (request.gpus_per_rank.value_or(0) > 0 || request.rank_per) return wanted;
   // From here on, GPUs can change how ranks are shared out, but not whether they fit.
   const Plan plan = make_plan(hosts, assumed_facts(hosts), request);
   // More GPUs let the other policies stop at an earlier host, but could lead this one to any.

@@ -19,6 +19,9 @@ struct LabelRule {
   [[nodiscard]] bool matches(const Host& host) const;
 };
 
+/// torchrun's words for the ranks on a host; `automatic` is GPUs where there are any, else cores.
+enum class RankPer : std::uint8_t { gpu, cpu, automatic };
+
 /// What the user asks of the plan.
 struct Request {
   std::optional<std::uint32_t> ranks{};
@@ -30,6 +33,7 @@ struct Request {
   std::optional<double> gpus_per_rank{};
   std::uint32_t ranks_without_gpus = 1;  ///< What a host takes that has neither slots nor GPUs.
   bool pool = false;  ///< The ranks are workers, one per core without GPUs, and a driver is added.
+  std::optional<RankPer> rank_per{};
 };
 
 /// The hosts that `select` and `exclude` leave. Throws UsageError if there are none, or if an

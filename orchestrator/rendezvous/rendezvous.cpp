@@ -22,6 +22,8 @@ std::string describe(const Signature& signature) {
       return "Worker()";
     case Collective::consensus:
       return "consensus";
+    case Collective::pmi:
+      return "MPI_Init or MPI_Finalize";
   }
   return "an unknown collective";
 }

@@ -75,6 +75,7 @@ std::string work_folder_name(const std::string& folder) {
 std::vector<std::size_t> program_arguments(const std::vector<std::string>& command) {
   std::vector<std::size_t> places;
   const std::string& program = command.front();
+  if (program == "-m") return places;
   // An interpreter in the project, such as .venv/bin/python, is no use without all around it.
   if (interpreter_named(program) == nullptr &&
       (contains(program, "/") || program.ends_with(".py"))) {

@@ -31,7 +31,7 @@ def test_healthy_hosts_pass_and_differences_are_pointed_out(lab):
 def test_a_dead_host_hides_no_blocked_link(make_lab):
     lab = make_lab(3)
     lab[3].stop_sshd()
-    lab[1].firewall(f"ip saddr {lab[2].address} tcp flags syn reject with tcp reset")
+    lab[1].firewall(f"ip saddr {lab[2].address} tcp flags == syn reject with tcp reset")
     for options in ((), ("--network", "eth0")):
         text = lab.run("check", "-H", lab.all, "--connect-timeout=6", *options, status=125).out
         assert re.search(rf"node2 cannot connect to node1 at {lab[1].address}:\d+ .*refused", text)

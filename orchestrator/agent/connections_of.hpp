@@ -1,0 +1,13 @@
+#pragma once
+
+#include <map>
+
+#include "orchestrator/launcher/control_port.hpp"
+
+namespace trun {
+
+/// The ranks of which some process has a TCP connection to `port`, by what /proc shows.
+[[nodiscard]] std::vector<Rank> ranks_connected_to(std::uint16_t port,
+                                                   const std::map<Rank, pid_t>& ranks);
+
+}  // namespace trun

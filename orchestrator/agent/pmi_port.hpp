@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "orchestrator/agent/rendezvous_port.hpp"
+#include "orchestrator/rendezvous/pmi.hpp"
+
+namespace trun {
+
+/// Where a rank finds its socket: clear of the numbers that shell scripts use.
+inline constexpr int pmi_descriptor = 61;
+
+/// A socket for each rank, on which MPICH finds its peers. Its barriers go through the rendezvous.
+class PmiPort {
+ public:
+  /// `rendezvous` must outlive this.
+  PmiPort(EventLoop& loop, const Start& start, RendezvousPort& rendezvous,
+          std::function<void(Rank, int code)> on_abort);
+
+  /// Returns the rank's end.
+  [[nodiscard]] Descriptor open(Rank rank);
+  [[nodiscard]] bool is_open(Rank rank) const { return pmi_.is_open(rank); }
+  void close() { lines_.clear(); }
+
+ private:
+  struct Line {
+    Descriptor socket;
+    std::optional<Watcher> watcher{};
+    std::string unread{};
+    bool has_met = false;
+  };
+
+  void read(Rank rank);
+  void serve(Rank rank, std::string_view request);
+  void say(Rank rank, const std::string& line);
+
+  EventLoop& loop_;
+  std::uint32_t world_size_;
+  RendezvousPort& rendezvous_;
+  std::function<void(Rank, int)> on_abort_;
+  Pmi pmi_;
+  std::map<Rank, Line> lines_;
+  SharedBytes last_learnt_;
+};
+
+}  // namespace trun
