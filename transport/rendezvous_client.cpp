@@ -33,7 +33,7 @@ std::uint32_t required_number(const char* name) {
 
 std::optional<RankIdentity> RankIdentity::from_environment() {
   const char* rendezvous = std::getenv("TRUN_RENDEZVOUS");
-  if (rendezvous == nullptr) return std::nullopt;
+  if (rendezvous == nullptr || std::getenv("TRUN_POOL") != nullptr) return std::nullopt;
   return RankIdentity{.rank = required_number("RANK"),
                       .world_size = required_number("WORLD_SIZE"),
                       .rendezvous = rendezvous,
@@ -84,6 +84,16 @@ std::optional<Alarm> RendezvousClient::take_alarm(Duration patience) {
   std::optional<ToRank> message = receive(patience);
   Alarm* alarm = message ? std::get_if<Alarm>(&*message) : nullptr;
   return alarm != nullptr ? std::optional(std::move(*alarm)) : std::nullopt;
+}
+
+std::optional<PoolNews> RendezvousClient::take_news(Duration patience) {
+  while (std::optional<ToRank> message = receive(patience)) {
+    if (auto* news = std::get_if<PoolNews>(&*message)) return std::move(*news);
+    if (const auto* refusal = std::get_if<Verdict>(&*message)) {
+      throw Error(exit_status::host, refusal->message);
+    }
+  }
+  return std::nullopt;
 }
 
 void RendezvousClient::hang_up() { ::shutdown(socket_.get(), SHUT_WR); }

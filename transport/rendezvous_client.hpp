@@ -19,7 +19,7 @@ struct RankIdentity {
   std::uint32_t node_rank = 0;
   std::uint32_t attempt = 0;
 
-  /// Nothing outside a job. Throws UsageError if a variable is damaged.
+  /// Nothing outside a job, or in a pool. Throws UsageError if a variable is damaged.
   [[nodiscard]] static std::optional<RankIdentity> from_environment();
 };
 
@@ -45,6 +45,9 @@ class RendezvousClient {
   /// A hang-up is left for the next read to explain.
   void send(const FromRank& message);
   [[nodiscard]] std::optional<Alarm> take_alarm(Duration patience);
+  /// For a pool's driver. Call it until it gives nothing before polling the descriptor.
+  [[nodiscard]] std::optional<PoolNews> take_news(Duration patience);
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
   /// Ends the connection, also for processes that were forked from this one.
   void hang_up();
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
+from typing import Any
 
 
 class Error(Exception):
@@ -30,3 +31,17 @@ class MismatchError(Error):
 
 class PeerError(Error):
     """Another rank, or the job, is gone."""
+
+
+class TaskError(Error):
+    """A pool's task raised, or used up its retries.
+
+    `index` is its place in the input, and `traceback` the worker's, or else how the worker ended.
+    From `map`, `results` has every task's result, with a TaskError for each that failed.
+    """
+
+    index: int = 0
+    host: str = ""
+    attempts: int = 0
+    traceback: str = ""
+    results: Sequence[Any] = ()

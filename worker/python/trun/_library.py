@@ -96,7 +96,7 @@ def watch_signals(raised: list[BaseException]) -> Generator[int, object, None]:
     """Runs Python's signal handlers each time it is resumed, and yields 1 if one of them raised.
 
     A plain function will not do as the callback: a handler can run at its very first instruction,
-    before any `try`, and ctypes would then drop the exception. A generator resumes inside its `try`.
+    before any `try`, and ctypes would then drop the exception. A generator resumes inside `try`.
     """
     answer = 0
     while True:

@@ -1,0 +1,204 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+
+#include "cmd/pool_lines.hpp"
+#include "cmd/pool_results.hpp"
+#include "cmd/pool_tasks.hpp"
+#include "cmd/print.hpp"
+#include "transport/text.hpp"
+#include "worker/pool/quiet_thread.hpp"
+
+namespace trun {
+namespace {
+
+/// The user's tasks, less those that have succeeded.
+class TaskSource {
+ public:
+  explicit TaskSource(const std::string& path)
+      : name_(path == "-" ? "stdin" : quote(path)),
+        file_(path == "-" ? duplicate(STDIN_FILENO) : open_file(path, O_RDONLY)) {
+    if (!file_ || ::fstat(file_.get(), &facts_) != 0 || S_ISDIR(facts_.st_mode)) {
+      throw UsageError(
+          formatted("--tasks: cannot read {}: {}; give a file with a task on each line", name_,
+                    errno_text(file_ ? EISDIR : errno)));
+    }
+  }
+
+  [[nodiscard]] bool is_same_file(const std::string& path) const {
+    struct stat other{};
+    return is_file() && ::stat(path.c_str(), &other) == 0 && other.st_dev == facts_.st_dev &&
+           other.st_ino == facts_.st_ino;
+  }
+  [[nodiscard]] bool is_file() const { return S_ISREG(facts_.st_mode); }
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  struct Tally {
+    std::uint64_t left = 0;
+    std::uint64_t skipped = 0;
+  };
+
+  /// Checks a file to its end, and goes back.
+  [[nodiscard]] Tally survey(Successes successes) const {
+    const off_t start = ::lseek(file_.get(), 0, SEEK_CUR);
+    const Tally tally = read(successes, [](std::string_view /*batch*/) { return true; });
+    ::lseek(file_.get(), start, SEEK_SET);
+    return tally;
+  }
+
+  /// Gives `consume` clean lines as they come, until it returns false.
+  Tally read(Successes& successes, const std::function<bool(std::string_view)>& consume) const {
+    Tally tally;
+    for (LineReader lines(file_.get(), name_, task_bytes_max); !lines.has_ended();) {
+      lines.fill();
+      std::string batch;
+      try {
+        while (const auto task = take_task(lines)) {
+          const auto done = successes.find(std::string(*task));
+          if (done != successes.end() && done->second > 0) {
+            --done->second;
+            ++tally.skipped;
+          } else {
+            batch.append(*task).push_back('\n');
+            ++tally.left;
+          }
+        }
+      } catch (const UsageError&) {
+        consume(batch);
+        throw;
+      }
+      if (!consume(batch)) break;
+    }
+    return tally;
+  }
+
+ private:
+  std::string name_;
+  Descriptor file_;
+  struct stat facts_{};
+};
+
+/// The first error of the threads beside the launcher.
+class Trouble {
+ public:
+  void keep(const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    if (!error_) error_ = error;
+  }
+  void throw_if_any() {
+    const std::scoped_lock lock(mutex_);
+    if (error_) throw Error(*error_);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<Error> error_;
+};
+
+/// Returns the descriptor to read the tasks from. A bad line ends them.
+Descriptor start_feeding(TaskSource source, Successes successes,
+                         const std::shared_ptr<Trouble>& trouble) {
+  Pipe pipe = make_pipe();
+  // Detached, because nothing can interrupt its read.
+  pool::start_quiet_thread([source = std::move(source), successes = std::move(successes), trouble,
+                            writer = std::move(pipe.writer)]() mutable {
+    try {
+      source.read(successes,
+                  [&](std::string_view batch) { return write_all(writer.get(), batch); });
+    } catch (const Error& error) {
+      trouble->keep(error);
+    }
+  }).detach();
+  return std::move(pipe.reader);
+}
+
+/// Appends only whole lines, so that an interrupted job leaves a clean file.
+void store_lines(int from, int file, const std::string& path) {
+  std::string held;
+  std::array<char, 65536> buffer;
+  for (ssize_t count = 0; (count = ::read(from, buffer.data(), buffer.size())) > 0;) {
+    const std::string_view piece(buffer.data(), static_cast<std::size_t>(count));
+    const std::size_t whole = piece.rfind('\n') + 1;
+    held += piece.substr(0, whole);
+    if (whole > 0 && !write_all(file, std::exchange(held, {}))) {
+      throw Error(exit_status::host,
+                  formatted("cannot write to {}: {}; once that is mended, the same command goes on "
+                            "from there",
+                            quote(path), errno_text(errno)));
+    }
+    held += piece.substr(whole);
+  }
+}
+
+/// A thread that takes the driver's stdout to the results file. If it cannot, it closes its pipe,
+/// which stops the job as a closed stdout does.
+class ResultStore {
+ public:
+  ResultStore(Descriptor file, const std::string& path, const std::shared_ptr<Trouble>& trouble) {
+    Pipe pipe = make_pipe();
+    entrance_ = std::move(pipe.writer);
+    thread_ = pool::start_quiet_thread(
+        [file = std::move(file), path, trouble, reader = std::move(pipe.reader)] {
+          try {
+            store_lines(reader.get(), file.get(), path);
+          } catch (const Error& error) {
+            trouble->keep(error);
+          }
+        });
+  }
+  ResultStore(const ResultStore&) = delete;
+  ResultStore& operator=(const ResultStore&) = delete;
+  ~ResultStore() {
+    entrance_.reset();
+    thread_.join();
+  }
+
+  [[nodiscard]] int entrance() const { return entrance_.get(); }
+
+ private:
+  Descriptor entrance_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+int launch_tasks(JobSpec spec, LaunchOptions options, const TaskFiles& files) {
+  TaskSource source(files.tasks);
+  if (files.results && source.is_same_file(*files.results)) {
+    throw UsageError("--tasks and --results are the same file; give --results another");
+  }
+  ResultsFile results = files.results ? open_results(*files.results) : ResultsFile{};
+  spec.variables[task_count_variable] = "0";
+  if (source.is_file()) {
+    const auto [left, skipped] = source.survey(results.successes);
+    if (!options.quiet && skipped > 0) {
+      print_note(formatted("{} has {} of {} as succeeded; {} left to run", quote(*files.results),
+                           skipped, count_of(left + skipped, "task"), left));
+    } else if (!options.quiet && left == 0) {
+      print_note(source.name() + " has no tasks");
+    }
+    if (left == 0) return 0;
+    spec.variables[task_count_variable] = std::to_string(left);
+  }
+
+  const auto trouble = std::make_shared<Trouble>();
+  // Never closed: the launcher's reader of it may outlive the job.
+  options.input_descriptor =
+      start_feeding(std::move(source), std::move(results.successes), trouble).release();
+  std::optional<ResultStore> store;
+  if (files.results) {
+    store.emplace(std::move(results.file), *files.results, trouble);
+    options.console.driver_output_descriptor = store->entrance();
+  }
+  options.terminal_for_driver = false;
+  spec.wrapper = {"trun", "pool", std::string(serve_argument)};
+  const int status = launch(spec, options).exit_status;
+  store.reset();
+  trouble->throw_if_any();
+  return status;
+}
+
+}  // namespace trun

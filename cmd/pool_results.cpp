@@ -1,0 +1,115 @@
+#include "cmd/pool_results.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "cmd/pool_lines.hpp"
+#include "transport/text.hpp"
+#include "worker/pool/captured_run.hpp"
+
+namespace trun {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int format_version = 1;
+constexpr std::string_view line_start = R"({"task":)";
+// JSON can take six bytes for one, and there are two streams.
+constexpr std::size_t line_bytes_max = 13 * pool::captured_bytes_max;
+
+std::string text_of(const Json& json, Json::error_handler_t on_bad_text) {
+  return json.dump(-1, ' ', false, on_bad_text);
+}
+
+bool is_utf8(const std::string& text) {
+  return text_of(text, Json::error_handler_t::replace) ==
+         text_of(text, Json::error_handler_t::ignore);
+}
+
+std::string from_hex(const std::string& hex) {
+  std::string bytes;
+  for (std::size_t at = 0; at < hex.size(); at += 2) {
+    bytes += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  }
+  return bytes;
+}
+
+/// False if it is no result.
+bool count_result(std::string_view line, const LineReader& lines, Successes& successes) {
+  try {
+    const Json result = Json::parse(line);
+    std::string task = result.at("task").get<std::string>();
+    if (const int version = result.value("version", 1); version > format_version) {
+      throw UsageError(formatted("{}: the result has version {}, from a newer trun; use that one",
+                                 lines.place(), version));
+    }
+    if (result.contains("task_hex")) task = from_hex(result.at("task_hex").get<std::string>());
+    if (result.at("exit_code") == 0) ++successes[task];
+    return true;
+  } catch (const Json::exception&) {
+    return false;
+  } catch (const std::logic_error&) {
+    return false;
+  }
+}
+
+Successes read_results(int file, const std::string& path) {
+  Successes successes;
+  for (LineReader lines(file, quote(path), line_bytes_max); !lines.has_ended();) {
+    lines.fill();
+    while (const auto line = lines.take()) {
+      bool is_mended = true;
+      if (trim(*line).empty() || count_result(*line, lines, successes)) {
+        is_mended = lines.line_was_ended() || write_all(file, "\n");
+      } else if (!lines.line_was_ended() &&
+                 (line->starts_with(line_start) || line_start.starts_with(*line) ||
+                  line->starts_with('\0'))) {
+        const off_t end = ::lseek(file, 0, SEEK_END);
+        is_mended = ::ftruncate(file, end - static_cast<off_t>(line->size())) == 0;
+      } else {
+        throw UsageError(formatted(
+            "{}: {} is not a result of trun pool; remove the line, or give --results another file",
+            lines.place(), quote(printable(*line, 40))));
+      }
+      if (!is_mended) throw_errno("cannot write to " + quote(path));
+    }
+  }
+  return successes;
+}
+
+}  // namespace
+
+std::string result_line(const TaskResult& result) {
+  const TaskReport& report = result.report;
+  Json line{{"task", result.task},           {"host", result.host},
+            {"exit_code", report.exit_code}, {"stdout", report.out},
+            {"stderr", report.err},          {"seconds", result.seconds},
+            {"attempts", result.attempts},   {"version", format_version}};
+  if (!report.error.empty()) line["error"] = report.error;
+  if (report.truncated) line["truncated"] = true;
+  if (!is_utf8(result.task)) line["task_hex"] = to_hex(result.task);
+  return text_of(line, Json::error_handler_t::replace) + "\n";
+}
+
+ResultsFile open_results(const std::string& path) {
+  Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666));
+  struct stat facts{};
+  if (!file || ::fstat(file.get(), &facts) != 0) {
+    throw UsageError(formatted("--results: cannot open {}: {}", quote(path), errno_text(errno)));
+  }
+  if (!S_ISREG(facts.st_mode)) return {.file = std::move(file), .successes = {}};
+  // A file system without locks is used all the same.
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw UsageError(formatted(
+        "--results: another pool is writing to {}; wait for it, or use another file", quote(path)));
+  }
+  Successes successes = read_results(file.get(), path);
+  return {.file = std::move(file), .successes = std::move(successes)};
+}
+
+}  // namespace trun

@@ -1,0 +1,92 @@
+#include "worker/pool/captured_run.hpp"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "transport/descriptor.hpp"
+
+namespace trun::pool {
+namespace {
+
+class Capture {
+ public:
+  [[nodiscard]] int writer() const { return pipe_.writer.get(); }
+  void close_writer() { pipe_.writer.reset(); }
+  [[nodiscard]] pollfd entry() const { return {pipe_.reader.get(), POLLIN, 0}; }
+
+  /// Call it only when there is something to read.
+  std::size_t read() {
+    std::array<char, 65536> buffer;
+    const ssize_t count = ::read(pipe_.reader.get(), buffer.data(), buffer.size());
+    if (count <= 0) {
+      pipe_.reader.reset();
+      return 0;
+    }
+    bytes_.append(buffer.data(), static_cast<std::size_t>(count));
+    if (bytes_.size() > 2 * captured_bytes_max) cut();
+    return static_cast<std::size_t>(count);
+  }
+
+  /// Takes what the pipe holds now, and no more: a background process could write for ever.
+  std::string finish(bool& truncated) {
+    int held = 0;
+    if (pipe_.reader) ::ioctl(pipe_.reader.get(), FIONREAD, &held);
+    while (held > 0 && pipe_.reader) held -= static_cast<int>(read());
+    if (bytes_.size() > captured_bytes_max) cut();
+    truncated = truncated || was_cut_;
+    return std::move(bytes_);
+  }
+
+ private:
+  void cut() {
+    bytes_.erase(0, bytes_.size() - captured_bytes_max);
+    was_cut_ = true;
+  }
+
+  Pipe pipe_ = make_pipe();
+  std::string bytes_;
+  bool was_cut_ = false;
+};
+
+}  // namespace
+
+CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_atomic_t* group) {
+  Capture out;
+  Capture err;
+  command.standard_streams = {-1, out.writer(), err.writer()};
+  const Spawned child = spawn(command);
+  if (child.error != 0) return {.start_error = child.error};
+  if (group != nullptr) *group = child.pid;
+  out.close_writer();
+  err.close_writer();
+
+  // Before Linux 5.3 nothing can be polled for the exit, so it is looked for often.
+  const Descriptor exited(static_cast<int>(::syscall(SYS_pidfd_open, child.pid, 0)));
+  const Duration interval = exited ? 1s : 5ms;
+  Instant deadline = timeout > 0ms ? Clock::now() + timeout : Instant::max();
+  CapturedRun run;
+  do {
+    const Duration left = std::chrono::ceil<Duration>(deadline - Clock::now());
+    if (left <= 0ms) {
+      ::kill(-child.pid, SIGKILL);
+      run.timed_out = true;
+      deadline = Instant::max();
+    }
+    std::array<pollfd, 3> entries{out.entry(), err.entry(), {exited.get(), POLLIN, 0}};
+    ::poll(entries.data(), entries.size(),
+           static_cast<int>(std::clamp(left, 0ms, interval).count()));
+    if (entries[0].revents != 0) out.read();
+    if (entries[1].revents != 0) err.read();
+  } while (::waitpid(child.pid, &run.wait_status, WNOHANG) == 0);
+  if (group != nullptr) *group = 0;
+  run.out = out.finish(run.truncated);
+  run.err = err.finish(run.truncated);
+  return run;
+}
+
+}  // namespace trun::pool

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <csignal>
+
+#include "transport/clock.hpp"
+#include "transport/process.hpp"
+
+namespace trun::pool {
+
+/// Of each of the two streams. The end is kept, since that is where results and errors are.
+inline constexpr std::size_t captured_bytes_max = std::size_t{8} << 20;
+
+struct CapturedRun {
+  int start_error = 0;  ///< The errno that kept it from starting.
+  int wait_status = 0;
+  bool timed_out = false;
+  bool truncated = false;
+  std::string out{};
+  std::string err{};
+};
+
+/// Runs a command to its own end, whatever it leaves in the background, and keeps its output.
+/// After `timeout`, unless that is zero, its process group is killed. Meanwhile `group`, if given,
+/// holds that group's id for a signal handler.
+[[nodiscard]] CapturedRun run_captured(Command command, Duration timeout,
+                                       volatile std::sig_atomic_t* group = nullptr);
+
+}  // namespace trun::pool
