@@ -1,7 +1,9 @@
 #include "cmd/commands.hpp"
 #include "cmd/job_flags.hpp"
 #include "cmd/pool_tasks.hpp"
+#include "cmd/print.hpp"
 #include "cmd/values.hpp"
+#include "orchestrator/record/json.hpp"
 #include "transport/text.hpp"
 #include "worker/pool/settings.hpp"
 
@@ -36,6 +38,9 @@ std::uint64_t parse_memory_limit(const std::string& text) {
 
 struct PoolFlags {
   explicit PoolFlags(Flags& flags) {
+    flags.flag("--dry-run", "Ask the hosts, print the workers, start nothing", dry_run);
+    flags.flag("--json", "With --dry-run: print them as JSON", json);
+    flags.flag("--offline", "With --dry-run: ask no host", offline);
     flags.section("Tasks");
     flags.option("--tasks", "FILE", "Run PROGRAM for each line; - is stdin",
                  [this](const auto& value) { tasks = parse_file_name(value); });
@@ -56,13 +61,20 @@ struct PoolFlags {
                  [this](const auto& value) { settings.gpu_bytes_max = parse_memory_limit(value); });
   }
 
+  bool dry_run = false;
+  bool json = false;
+  bool offline = false;
   pool::Settings settings;
   std::optional<std::string> tasks;
   std::optional<std::string> results;
 };
 
-void check_task_options(const std::string& program, const ConsoleOptions& console) {
-  if (contains(program, "{}")) {
+void check_task_options(const JobSpec& spec, const ConsoleOptions& console) {
+  if (spec.restarts.most > 0) {
+    throw UsageError(
+        "--max-restarts cannot read --tasks again; use --results, and rerun the command");
+  }
+  if (contains(spec.command.front(), "{}")) {
     throw UsageError("PROGRAM cannot come from the line; for a file of commands, use: sh -c {}");
   }
   if (console.prefix || console.shown_ranks || console.stdin_rank_chosen || console.fold) {
@@ -70,6 +82,25 @@ void check_task_options(const std::string& program, const ConsoleOptions& consol
         "with --tasks, the output is a JSON line for each task; leave out --prefix, --show-ranks, "
         "--fold and --stdin");
   }
+}
+
+/// The plan's first rank is the driver, which takes no slot, so it is left out.
+int show_plan(JobSpec spec, const LaunchOptions& options, const PoolFlags& given) {
+  spec.dry_run = true;
+  const std::vector<Host>& hosts = spec.host_list.hosts;
+  auto [status, plan] = given.offline
+                            ? LaunchResult{0, make_plan(hosts, assumed_facts(hosts), spec.request)}
+                            : launch(spec, options);
+  if (status != 0) return status;
+  plan.ranks.erase(plan.ranks.begin());
+  std::vector<std::vector<std::string>> rows{{"WORKER", "HOST", "GPUS"}};
+  for (Rank worker = 0; worker < plan.world_size(); ++worker) {
+    if (plan.ranks[worker].node == 0) --plan.ranks[worker].local_rank;
+    const std::string gpus = format_ranges(plan.gpus_of(worker));
+    rows.push_back({std::to_string(worker), plan.node_of(worker).name, gpus.empty() ? "-" : gpus});
+  }
+  print(given.json ? plan_json(plan) : format_table(rows));
+  return 0;
 }
 
 }  // namespace
@@ -84,6 +115,9 @@ int pool_command(Arguments arguments) {
   PoolFlags given(flags);
   const JobFlags job_flags(flags);
   std::vector<std::string> command = flags.parse_before_program(arguments);
+  if (!given.dry_run && (given.json || given.offline))
+    throw UsageError("--json and --offline go with --dry-run");
+  if (given.dry_run && command.empty()) command = {"trun"};
   if (command.empty() || command.front().empty()) {
     throw UsageError(
         formatted("no program to run\nusage: {}\ntry: seq 3 | trun pool --tasks - echo {{}}, or "
@@ -92,14 +126,17 @@ int pool_command(Arguments arguments) {
   }
   if (given.results && !given.tasks) throw UsageError("--results goes with --tasks");
   const LaunchOptions& options = job_flags.launch_options();
-  if (given.tasks) check_task_options(command.front(), options.console);
 
   JobSpec spec = job_flags.make_spec(std::move(command), JobFlags::AtHome::pool);
+  if (given.dry_run) return show_plan(std::move(spec), options, given);
+  if (given.tasks) check_task_options(spec, options.console);
   given.settings.quiet = options.quiet;
   for (const auto& [name, value] : given.settings.variables()) spec.variables[name] = value;
-  if (!given.tasks) return launch(spec, options).exit_status;
   if (given.results == "-") given.results.reset();
-  return launch_tasks(std::move(spec), options, {*given.tasks, given.results});
+  std::optional<TaskJob> tasks;
+  if (given.tasks) tasks.emplace(*given.tasks, given.results, options.quiet);
+  if (tasks && tasks->is_empty()) return 0;
+  return tasks ? tasks->launch(std::move(spec), options) : launch(spec, options).exit_status;
 }
 
 }  // namespace trun

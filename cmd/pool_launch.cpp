@@ -165,37 +165,46 @@ class ResultStore {
 
 }  // namespace
 
-int launch_tasks(JobSpec spec, LaunchOptions options, const TaskFiles& files) {
-  TaskSource source(files.tasks);
-  if (files.results && source.is_same_file(*files.results)) {
+struct TaskJob::Files {
+  TaskSource source;
+  ResultsFile results{};
+};
+
+TaskJob::TaskJob(const std::string& tasks, std::optional<std::string> results, bool quiet)
+    : results_path_(std::move(results)), files_(std::make_unique<Files>(Files{TaskSource(tasks)})) {
+  const TaskSource& source = files_->source;
+  if (results_path_ && source.is_same_file(*results_path_)) {
     throw UsageError("--tasks and --results are the same file; give --results another");
   }
-  ResultsFile results = files.results ? open_results(*files.results) : ResultsFile{};
-  spec.variables[task_count_variable] = "0";
-  if (source.is_file()) {
-    const auto [left, skipped] = source.survey(results.successes);
-    if (!options.quiet && skipped > 0) {
-      print_note(formatted("{} has {} of {} as succeeded; {} left to run", quote(*files.results),
-                           skipped, count_of(left + skipped, "task"), left));
-    } else if (!options.quiet && left == 0) {
-      print_note(source.name() + " has no tasks");
-    }
-    if (left == 0) return 0;
-    spec.variables[task_count_variable] = std::to_string(left);
+  if (results_path_) files_->results = open_results(*results_path_);
+  if (!source.is_file()) return;
+  const auto [left, skipped] = source.survey(files_->results.successes);
+  left_ = left;
+  if (!quiet && skipped > 0) {
+    print_note(formatted("{} of {} already succeeded in {}; {} left to run", skipped,
+                         count_of(left + skipped, "task"), quote(*results_path_), left));
+  } else if (!quiet && left == 0) {
+    print_note(source.name() + " has no tasks");
   }
+}
 
+TaskJob::~TaskJob() = default;
+
+int TaskJob::launch(JobSpec spec, LaunchOptions options) {
+  auto& [source, results] = *files_;
+  spec.variables[task_count_variable] = std::to_string(left_.value_or(0));
   const auto trouble = std::make_shared<Trouble>();
   // Never closed: the launcher's reader of it may outlive the job.
   options.input_descriptor =
       start_feeding(std::move(source), std::move(results.successes), trouble).release();
   std::optional<ResultStore> store;
-  if (files.results) {
-    store.emplace(std::move(results.file), *files.results, trouble);
+  if (results_path_) {
+    store.emplace(std::move(results.file), *results_path_, trouble);
     options.console.driver_output_descriptor = store->entrance();
   }
   options.terminal_for_driver = false;
   spec.wrapper = {"trun", "pool", std::string(serve_argument)};
-  const int status = launch(spec, options).exit_status;
+  const int status = trun::launch(spec, options).exit_status;
   store.reset();
   trouble->throw_if_any();
   return status;

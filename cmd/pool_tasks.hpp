@@ -11,13 +11,25 @@ inline constexpr std::string_view serve_argument = "--serve";
 /// The number of tasks, where it is known before they are read.
 inline constexpr const char* task_count_variable = "TRUN_POOL_TASKS";
 
-struct TaskFiles {
-  std::string tasks;  ///< "-" is stdin.
-  std::optional<std::string> results;
-};
-
 /// Feeds the driver the tasks that have not succeeded yet, and stores its results.
-[[nodiscard]] int launch_tasks(JobSpec spec, LaunchOptions options, const TaskFiles& files);
+class TaskJob {
+ public:
+  /// Opens and checks both files, and starts no thread. `tasks` may be "-" for stdin.
+  TaskJob(const std::string& tasks, std::optional<std::string> results, bool quiet);
+  TaskJob(const TaskJob&) = delete;
+  TaskJob& operator=(const TaskJob&) = delete;
+  ~TaskJob();
+
+  [[nodiscard]] bool is_empty() const { return left_ == 0U; }
+  /// Call it once.
+  [[nodiscard]] int launch(JobSpec spec, LaunchOptions options);
+
+ private:
+  struct Files;
+  std::optional<std::string> results_path_;
+  std::unique_ptr<Files> files_;
+  std::optional<std::uint64_t> left_;  ///< Unknown for a pipe.
+};
 
 /// Reads tasks from stdin, and writes results to stdout.
 [[nodiscard]] int drive_tasks();

@@ -155,6 +155,8 @@ def test_slots_are_packed_by_device_and_workers_are_no_gang(local):
     gpus = with_gpus(local.tmp, 2)
     first, second, third, fourth = run_pool(local, body, *gpus, "--gpus-per-rank=0.4").out.split()
     assert first == second != third == fourth and "," not in first + third
+    plan = local.run("pool", *gpus, "--gpus-per-rank=0.4", "--dry-run", "--json").json()
+    assert [worker["gpus"] for worker in plan["ranks"]] == [[0], [0], [1], [1]]
     assert run_pool(local, body, *gpus).out.split() == [first, third]
     assert 1 <= len(run_pool(local, body).out.split()) <= len(os.sched_getaffinity(0))
 

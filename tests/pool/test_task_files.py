@@ -60,7 +60,7 @@ def test_failures_retries_and_timeouts(local):
     assert (failed["stdout"], failed["stderr"]) == ("out\n", "err\n")
     assert not alive(int(timed_out["stdout"]))
     assert long["truncated"] and long["stdout"] == "x" * (8 * 2**20 - 4) + "\ufffdend"
-    assert "4 of 8 tasks failed" in run.err
+    assert run.err.count("4 of 8 tasks failed") == 1
 
 
 def test_stdin_is_served_as_it_comes(local):
@@ -130,6 +130,7 @@ def test_results_that_cannot_be_written_fail_the_job(local):
         ("--tasks good --results newer true", "version 2"),
         ("--tasks good {}", "sh -c {}"),
         ("--tasks good --prefix x true", "leave out --prefix"),
+        ("--tasks good --max-restarts 1 true", "use --results"),
         ("--tasks good", "no program"),
         ("--results out true", "goes with --tasks"),
         ("--max-rss 500 true", "give a unit"),

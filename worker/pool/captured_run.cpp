@@ -13,6 +13,8 @@
 namespace trun::pool {
 namespace {
 
+constexpr Duration poll_interval = 250ms;
+
 class Capture {
  public:
   [[nodiscard]] int writer() const { return pipe_.writer.get(); }
@@ -67,7 +69,7 @@ CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_at
 
   // Before Linux 5.3 nothing can be polled for the exit, so it is looked for often.
   const Descriptor exited(static_cast<int>(::syscall(SYS_pidfd_open, child.pid, 0)));
-  const Duration interval = exited ? 1s : 5ms;
+  const Duration interval = exited ? poll_interval : 5ms;
   Instant deadline = timeout > 0ms ? Clock::now() + timeout : Instant::max();
   CapturedRun run;
   do {
@@ -77,9 +79,13 @@ CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_at
       run.timed_out = true;
       deadline = Instant::max();
     }
+    const Instant before = Clock::now();
     std::array<pollfd, 3> entries{out.entry(), err.entry(), {exited.get(), POLLIN, 0}};
     ::poll(entries.data(), entries.size(),
            static_cast<int>(std::clamp(left, 0ms, interval).count()));
+    // Only a suspended job oversleeps so, and that time is not the command's.
+    const Clock::duration slept = Clock::now() - before;
+    if (slept > 4 * poll_interval && deadline != Instant::max()) deadline += slept;
     if (entries[0].revents != 0) out.read();
     if (entries[1].revents != 0) err.read();
   } while (::waitpid(child.pid, &run.wait_status, WNOHANG) == 0);

@@ -206,7 +206,7 @@ void Driver::report(Instant now, bool is_last) {
   counts_due_ = now + counts_interval;
   std::unique_lock lock(mutex_);
   const PoolCounts counts = scheduler_.counts();
-  const std::vector<WorkerIndex> absent = scheduler_.absent();
+  const std::vector<WorkerIndex> absent = scheduler_.absent_since(now - first_reminder);
   lock.unlock();
 
   if (counts.fields() != std::as_const(counts_sent_).fields()) launcher_->send(counts);

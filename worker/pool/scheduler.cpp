@@ -189,7 +189,8 @@ void Scheduler::hear(const PoolWorker& news, Instant now) {
   worker = {.host = worker.host,
             .generation = next,
             .phase = is_gone ? Phase::gone : Phase::starting,
-            .heard_of = true};
+            .heard_of = true,
+            .since = now};
   if (!is_gone) return;
   host_losses_[worker.host] = news.reason;
   backlog_.retire(news.worker);
@@ -338,10 +339,11 @@ PoolCounts Scheduler::counts() const {
   return counts;
 }
 
-std::vector<WorkerIndex> Scheduler::absent() const {
+std::vector<WorkerIndex> Scheduler::absent_since(Instant then) const {
   std::vector<WorkerIndex> indices;
   for (WorkerIndex index = 0; index < workers_.size(); ++index) {
-    if (!workers_[index].heard_of) indices.push_back(index);
+    const Worker& worker = workers_[index];
+    if (worker.phase == Phase::starting && worker.since <= then) indices.push_back(index);
   }
   return indices;
 }

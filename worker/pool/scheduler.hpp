@@ -61,8 +61,8 @@ class Scheduler {
   /// Why nothing can run any more; empty while something can.
   [[nodiscard]] const std::string& breakdown() const { return breakdown_; }
   [[nodiscard]] PoolCounts counts() const;
-  /// Those that have neither called nor ended so far.
-  [[nodiscard]] std::vector<WorkerIndex> absent() const;
+  /// Those that were started before `then`, and have not called.
+  [[nodiscard]] std::vector<WorkerIndex> absent_since(Instant then) const;
 
  private:
   enum class Phase : std::uint8_t { starting, serving, ending, gone };
@@ -70,12 +70,12 @@ class Scheduler {
     HostIndex host = 0;
     std::uint32_t generation = 0;
     Phase phase = Phase::starting;
-    bool heard_of = false;
+    bool heard_of = false;  ///< It has called or ended, in any generation.
     /// The first is running, or was. While ending, only that one is left, to be judged.
     std::deque<Task> sent{};
     std::size_t window = 1;    ///< How many may be sent.
     std::set<CallId> calls{};  ///< Those whose shared value it has.
-    Instant since{};           ///< The start of the running task.
+    Instant since{};           ///< The start of the running task, or of a new generation.
     std::chrono::duration<double> ran_for{};
     bool timed_out = false;
     Instant due = Instant::max();  ///< While ending: when to stop waiting for the launcher's news.
