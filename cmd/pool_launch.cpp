@@ -207,6 +207,9 @@ int TaskJob::launch(JobSpec spec, LaunchOptions options) {
   const int status = trun::launch(spec, options).exit_status;
   store.reset();
   trouble->throw_if_any();
+  if (status == 0 && results_path_ && !options.quiet) {
+    print_note("all tasks have succeeded; their results are in " + quote(*results_path_));
+  }
   return status;
 }
 

@@ -40,4 +40,11 @@ int drive(trun::Pool& pool) {
 
 }  // namespace
 
-int main() { return trun::run_pool(drive, work); }
+int main() {
+  try {
+    return trun::run_pool(drive, work);
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

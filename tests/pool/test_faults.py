@@ -91,6 +91,27 @@ def test_a_leaking_worker_is_replaced_between_tasks(local, limit):
     assert run.err.count("replacing this worker") == (0 if "recycle" in limit else 2)
 
 
+def test_what_a_worker_has_forked_ends_with_it(local):
+    body = """
+        def work(task):
+            if task.attempt == 0:
+                if os.fork() == 0:  # It holds the connection to the driver open.
+                    print("pid", os.getpid())
+                    touch("forked")
+                    time.sleep(600)
+                await_file("forked")
+                os._exit(1)
+            await_file("seen")
+        def main(pool):
+            pool.map([0])
+    """
+    run = start_pool(local, body, "-n1")
+    (child,) = run.pids(1)
+    wait_until(lambda: not alive(child), "the end of the dead worker's child", timeout=20)
+    local.write("seen", "")
+    run.expect(0)
+
+
 def test_a_gpu_limit_that_cannot_be_checked_says_so(local):
     body = "work = repr\ndef main(pool): pool.map(range(5))"
     local.write("bin/nvidia-smi", "#!/bin/sh\nexit 9\n")

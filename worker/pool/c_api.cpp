@@ -60,7 +60,7 @@ std::string_view checked_bytes(const void* data, std::size_t size, const char* w
   return {static_cast<const char*>(data), size};
 }
 
-void require(const void* pointer, const char* name) {
+void require(const auto* pointer, const char* name) {
   if (pointer == nullptr) refuse(formatted("`{}` is NULL", name));
 }
 

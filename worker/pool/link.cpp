@@ -93,7 +93,7 @@ void Link::flush() {
   }
 }
 
-void Link::send(const FromWorker& message, std::string_view body) {
+void Link::send(const FromWorker& message, std::string_view body) const {
   std::string head = parcel_head(encode_variant(message), body.size());
   if (body.size() <= copied_bytes_max) head += std::exchange(body, {});
   for (std::string_view rest : {std::string_view(head), body}) {

@@ -52,7 +52,7 @@ class Link {
   [[nodiscard]] bool has_output() const { return !output_.empty(); }
 
   /// For a worker: returns when the kernel has it all.
-  void send(const FromWorker& message, std::string_view body = {});
+  void send(const FromWorker& message, std::string_view body = {}) const;
 
   /// Ends the connection, also for processes that were forked from this one.
   void hang_up();

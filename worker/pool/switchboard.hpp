@@ -1,12 +1,12 @@
 #pragma once
 
+#include <poll.h>
+
 #include <list>
 #include <span>
 
 #include "worker/pool/link.hpp"
 #include "worker/pool/scheduler.hpp"
-
-struct pollfd;
 
 namespace trun::pool {
 

@@ -222,7 +222,7 @@ int run_pool(DriverFunction driver, const std::function<std::string(Task&)>& wor
           pool_detail::serve(server.get(), worker);
         });
   }
-  Pool pool(handle.get());
+  Pool pool(handle.get());  // NOLINT(misc-const-correctness): a driver may take a Pool&.
   if constexpr (std::is_void_v<decltype(driver(pool))>) {
     driver(pool);
     return 0;
