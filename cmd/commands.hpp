@@ -13,6 +13,7 @@ int stop_command(Arguments arguments);
 int clean_command(Arguments arguments);
 int check_command(Arguments arguments);
 int bench_command(Arguments arguments);
+int pool_command(Arguments arguments);
 int init_command(Arguments arguments);
 int barrier_command(Arguments arguments);
 int broadcast_command(Arguments arguments);

@@ -19,17 +19,12 @@ struct Subcommand {
 };
 
 constexpr std::array subcommands{
-    Subcommand{"run", run_command},
-    Subcommand{"status", status_command},
-    Subcommand{"stacks", stacks_command},
-    Subcommand{"logs", logs_command},
-    Subcommand{"stop", stop_command},
-    Subcommand{"clean", clean_command},
-    Subcommand{"check", check_command},
-    Subcommand{"bench", bench_command},
-    Subcommand{"init", init_command},
-    Subcommand{"barrier", barrier_command},
-    Subcommand{"broadcast", broadcast_command},
+    Subcommand{"run", run_command},         Subcommand{"status", status_command},
+    Subcommand{"stacks", stacks_command},   Subcommand{"logs", logs_command},
+    Subcommand{"stop", stop_command},       Subcommand{"clean", clean_command},
+    Subcommand{"check", check_command},     Subcommand{"bench", bench_command},
+    Subcommand{"pool", pool_command},       Subcommand{"init", init_command},
+    Subcommand{"barrier", barrier_command}, Subcommand{"broadcast", broadcast_command},
 };
 
 /// Otherwise the first file opened would take the place of a closed standard stream.

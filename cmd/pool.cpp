@@ -125,9 +125,9 @@ int pool_command(Arguments arguments) {
                   usage));
   }
   if (given.results && !given.tasks) throw UsageError("--results goes with --tasks");
-  const LaunchOptions& options = job_flags.launch_options();
 
   JobSpec spec = job_flags.make_spec(std::move(command), JobFlags::AtHome::pool);
+  LaunchOptions options = job_flags.launch_options();
   if (given.dry_run) return show_plan(std::move(spec), options, given);
   if (given.tasks) check_task_options(spec, options.console);
   given.settings.quiet = options.quiet;
@@ -136,6 +136,7 @@ int pool_command(Arguments arguments) {
   std::optional<TaskJob> tasks;
   if (given.tasks) tasks.emplace(*given.tasks, given.results, options.quiet);
   if (tasks && tasks->is_empty()) return 0;
+  if (const auto status = job_flags.detach(spec, options)) return *status;
   return tasks ? tasks->launch(std::move(spec), options) : launch(spec, options).exit_status;
 }
 

@@ -92,7 +92,9 @@ std::vector<Rank> odd_first(const JobStatus& status,
 std::vector<std::string> row_of(const JobStatus& status, Rank number, bool with_gpus) {
   const RankStatus& rank = status.ranks[number];
   const std::optional<RankUsage>& usage = rank.usage;
-  std::vector<std::string> row{std::to_string(number), printable(rank.host, host_bytes_max),
+  const std::string label =
+      status.tasks && number == 0 ? "driver" : std::to_string(status.tasks ? number - 1 : number);
+  std::vector<std::string> row{label, printable(rank.host, host_bytes_max),
                                rank.pid ? std::to_string(*rank.pid) : "-",
                                state_of(status, number)};
   if (has_ended(status.state)) {
@@ -136,6 +138,7 @@ std::string rank_table(const JobStatus& status, std::size_t columns) {
       {"RANK", "HOST", "PID", "STATE", "CPU", "MEM", "GPU", "AGE", "LAST LINE"}};
   if (!with_gpus) std::erase(rows.front(), "GPU");
   if (has_ended(status.state)) rows.front() = {"RANK", "HOST", "PID", "STATE", "EXIT", "LAST LINE"};
+  if (status.tasks) rows.front().front() = "WORKER";
   for (const Rank rank : shown) rows.push_back(row_of(status, rank, with_gpus));
   const std::size_t used = format_table(rows).find("LAST LINE");
   const std::size_t room = std::max<std::size_t>(columns, used + 16) - used - 4;

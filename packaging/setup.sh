@@ -66,3 +66,10 @@ if ! cmp -s tests/frameworks.txt "$TRUN_TOOLS/torch/frameworks.txt"; then
   "$TRUN_TOOLS/torch/bin/python" -m pip install -q --root-user-action=ignore -r tests/frameworks.txt
   cp tests/frameworks.txt "$TRUN_TOOLS/torch/"
 fi
+
+if [[ ${CUDA_HOME:-} == "$TRUN_TOOLS"/* && ! -e $TRUN_TOOLS/cuda/complete ]]; then
+  echo "Installing CUDA's headers and NCCL in $TRUN_TOOLS/cuda"
+  "$TRUN_TOOLS/python/bin/pip" install -q --upgrade --target "$TRUN_TOOLS/cuda" \
+    nvidia-cuda-{runtime,crt,cccl}=='13.0.*' nvidia-nccl-cu13==2.28.9
+  touch "$TRUN_TOOLS/cuda/complete"
+fi

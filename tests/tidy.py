@@ -20,7 +20,9 @@ BATCH_SIZE = 14
 # The analyzer's deep mode would take most of a CI run.
 TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
 EXTRA = ["-Wno-error", "-w", "-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
-DECLARATION = re.compile(r"^(?:struct|class|enum class|using) (\w+)|^\w[^=({\n]*[ &*](\w+) ?[=({]", re.M)
+DECLARATION = re.compile(
+    r"^(?:struct|class|enum class|using) (\w+)|^\w[^=({\n]*[ &*](\w+) ?[=({]", re.M
+)
 
 
 def inputs_by_object(build):
@@ -62,7 +64,9 @@ def check(batch):
     if len(batch) > 1:  # By this name, the analyzer knows to look into the included files.
         path = first.passed.with_name(f"UnifiedSource-{first.passed.name}.cpp")
         path.write_text("".join(f'#include "{each.path}"  // NOLINT\n' for each in batch))
-    result = subprocess.run([*TIDY, path, "--", *first.flags, *EXTRA], capture_output=True, text=True)
+    result = subprocess.run(
+        [*TIDY, path, "--", *first.flags, *EXTRA], capture_output=True, text=True
+    )
     if result.returncode == 0:
         for each in batch:
             each.passed.touch()
@@ -78,14 +82,18 @@ def main():
     (build / "tidy").mkdir(exist_ok=True)
     inputs = inputs_by_object(build)
     entries = json.loads((build / "compile_commands.json").read_text())
-    sources = [Source(build, each, inputs) for each in entries if not each["file"].startswith(str(build))]
+    sources = [
+        Source(build, each, inputs) for each in entries if not each["file"].startswith(str(build))
+    ]
     due = [source for source in sources if not source.passed.exists()]
     batches = []
     for source in due:
         batch = next((batch for batch in batches if source.suits(batch)), None)
         batch.append(source) if batch else batches.append([source])
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        clean = sum(pool.map(check, sorted(batches, key=len, reverse=True))) + len(sources) - len(due)
+        clean = (
+            sum(pool.map(check, sorted(batches, key=len, reverse=True))) + len(sources) - len(due)
+        )
     print(f"clang-tidy: {clean} of {len(sources)} sources are clean")
     sys.exit(clean < len(sources))
 

@@ -58,8 +58,9 @@ struct Survey {
   std::uint32_t round = 0;
   bool is_restart = false;             ///< Then a copy that was edited since the start is no error.
   std::vector<std::string> wrapper{};  ///< Words that go before the command, once that is found.
-  TRUN_FIELDS(wrapper, round, is_restart, job_id, token, host, host_timeout, orphan_grace, command,
-              project, workdir, search_paths, variables, address, find_gpus, answer_probes)
+  bool is_pool = false;
+  TRUN_FIELDS(is_pool, wrapper, round, is_restart, job_id, token, host, host_timeout, orphan_grace,
+              command, project, workdir, search_paths, variables, address, find_gpus, answer_probes)
 };
 
 struct Gpu {

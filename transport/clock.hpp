@@ -17,12 +17,12 @@ class Clock {
   static constexpr bool is_steady = true;
 
   [[nodiscard]] static time_point now() {
-    return time_point(std::chrono::steady_clock::now().time_since_epoch() - left_out_.load());
+    return time_point(std::chrono::steady_clock::now().time_since_epoch() - left_out.load());
   }
-  static void turn_back_to(time_point then) { left_out_ = left_out_.load() + (now() - then); }
+  static void turn_back_to(time_point then) { left_out = left_out.load() + (now() - then); }
 
  private:
-  static inline std::atomic<duration> left_out_{};
+  static inline std::atomic<duration> left_out{};
 };
 
 using Instant = Clock::time_point;

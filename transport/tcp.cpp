@@ -40,12 +40,17 @@ Descriptor make_socket(const IpAddress& address) {
   return socket;
 }
 
-Descriptor bound_socket(const Endpoint& endpoint, bool reuse = false) {
+Descriptor bound_socket(const Endpoint& endpoint, int sharing_option = 0) {
   Descriptor socket = make_socket(endpoint.address);
   const int on = 1;
-  if (reuse) ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (sharing_option != 0) ::setsockopt(socket.get(), SOL_SOCKET, sharing_option, &on, sizeof on);
   const SocketAddress address = socket_address(endpoint);
   if (socket && ::bind(socket.get(), &address.any, sizeof address) != 0) socket.reset();
+  return socket;
+}
+
+Descriptor listening(Descriptor socket) {
+  if (socket && ::listen(socket.get(), SOMAXCONN) != 0) socket.reset();
   return socket;
 }
 
@@ -59,9 +64,16 @@ std::optional<IpAddress> peer_address(int socket) {
 
 Descriptor listen_on(const IpAddress& address, std::uint16_t port) {
   // A fixed port may still have the last attempt's connections winding down.
-  Descriptor socket = bound_socket({address, port}, port != 0);
-  if (socket && ::listen(socket.get(), SOMAXCONN) != 0) socket.reset();
-  return socket;
+  return listening(bound_socket({address, port}, port != 0 ? SO_REUSEADDR : 0));
+}
+
+Descriptor hold_port(std::uint16_t port) {
+  Descriptor both = bound_socket({.address = {.is_v6 = true}, .port = port}, SO_REUSEPORT);
+  return both ? std::move(both) : bound_socket({.address = {}, .port = port}, SO_REUSEPORT);
+}
+
+Descriptor listen_on_held(const Endpoint& endpoint) {
+  return listening(bound_socket(endpoint, SO_REUSEPORT));
 }
 
 Descriptor accept_from(int listener) {

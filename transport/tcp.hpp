@@ -14,6 +14,9 @@ namespace trun {
 /// Listens on one address, by default at a port that the kernel chooses.
 [[nodiscard]] Descriptor listen_on(const IpAddress& address, std::uint16_t port = 0);
 [[nodiscard]] std::optional<IpAddress> peer_address(int socket);
+/// Keeps other users off a port, without listening. This user's `listen_on_held` may take it.
+[[nodiscard]] Descriptor hold_port(std::uint16_t port);
+[[nodiscard]] Descriptor listen_on_held(const Endpoint& endpoint);
 [[nodiscard]] Descriptor accept_from(int listener);
 [[nodiscard]] std::uint16_t local_port(int socket);
 

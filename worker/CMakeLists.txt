@@ -58,6 +58,9 @@ set(objects $<TARGET_OBJECTS:worker_core> $<TARGET_OBJECTS:${device}>)
 add_custom_command(
   OUTPUT ${PROJECT_BINARY_DIR}/lib/libtrun.a
   COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o libtrun.o ${objects} ${archive_files}
+  # objcopy hides no GNU_UNIQUE symbol, such as an inline variable, until it has been made weak.
+  COMMAND ${CMAKE_OBJCOPY} --wildcard -W _ZZ* -W _ZN3fmt* -W _ZN4trun* -W _ZSt19piecewise_construct
+          libtrun.o
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=trun_* libtrun.o
   COMMAND ${CMAKE_AR} rcs ${PROJECT_BINARY_DIR}/lib/libtrun.a libtrun.o
   DEPENDS ${objects} ${archives}

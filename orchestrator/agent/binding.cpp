@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "orchestrator/launcher/control_port.hpp"
 #include "transport/descriptor.hpp"
 #include "transport/folders.hpp"
 #include "transport/text.hpp"

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "orchestrator/agent/descendants.hpp"
+#include "transport/descriptor.hpp"
 #include "transport/folders.hpp"
 #include "transport/text.hpp"
 

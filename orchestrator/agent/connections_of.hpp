@@ -1,8 +1,11 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstdint>
 #include <map>
 
-#include "orchestrator/launcher/control_port.hpp"
+#include "transport/rank_messages.hpp"
 
 namespace trun {
 

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <set>
 
 #include "orchestrator/agent/descendants.hpp"

@@ -4,9 +4,9 @@
 
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
-#include "orchestrator/launcher/control_port.hpp"
 #include "transport/clock.hpp"
 #include "transport/descriptor.hpp"
 #include "transport/process.hpp"

@@ -72,6 +72,8 @@ void Preparation::find_addresses() {
   if (survey_.answer_probes) probes_.listen(facts_.addresses);
   port_ = claim_port();
   facts_.free_port = port_.port;
+  // Workers trust whoever listens at the driver's port.
+  if (survey_.is_pool) held_port_ = hold_port(port_.port);
   second_port_ = claim_port();
   facts_.second_port = second_port_.port;
   if (survey_.address.empty()) return;

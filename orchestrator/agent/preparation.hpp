@@ -51,6 +51,7 @@ class Preparation {
   std::optional<Command> command_;
   ClaimedPort port_;
   ClaimedPort second_port_;
+  Descriptor held_port_;
   Probes probes_;
   std::optional<Capture> gpu_query_;
   bool gpus_found_ = false;

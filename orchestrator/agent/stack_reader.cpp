@@ -6,7 +6,6 @@
 #include <array>
 
 #include "orchestrator/agent/descendants.hpp"
-#include "orchestrator/launcher/control_port.hpp"
 #include "transport/text.hpp"
 
 namespace trun {

@@ -2,7 +2,7 @@
 
 #include "orchestrator/job/events.hpp"
 #include "orchestrator/job/spec.hpp"
-#include "orchestrator/record/json.hpp"
+#include "orchestrator/job/status.hpp"
 
 namespace trun {
 

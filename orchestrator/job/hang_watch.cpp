@@ -1,5 +1,7 @@
 #include "orchestrator/job/hang_watch.hpp"
 
+#include <utility>
+
 #include "transport/text.hpp"
 
 namespace trun {

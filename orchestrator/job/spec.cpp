@@ -29,6 +29,7 @@ Survey survey_of(const JobSpec& spec, HostIndex index) {
       .answer_probes =
           spec.host_list.hosts.size() > 1 && !spec.network && host.address.empty() && !spec.dry_run,
       .wrapper = spec.wrapper,
+      .is_pool = spec.request.pool,
   };
   if (host.is_local) survey.project = {.folder = spec.project.folder};
   return survey;

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "orchestrator/job/status.hpp"
-#include "orchestrator/launcher/control_port.hpp"
 #include "orchestrator/plan/plan.hpp"
 
 namespace trun {

@@ -298,6 +298,9 @@ class Launcher {
     }
     // Like any filter, trun ends in silence when its reader has had enough.
     if (interrupted && failure->exit_code == exit_status::signal_base + SIGPIPE) last_words.clear();
+    // The driver of --tasks has said which of them failed.
+    if (!spec_.wrapper.empty() && failure && failure->exit_code == exit_status::collective)
+      last_words.clear();
     console_.finish(std::move(last_words),
                     interrupted || (failure && failure->kind == FailureKind::timeout),
                     [this] { loop_.stop(); });

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 
-#include "orchestrator/launcher/control_port.hpp"
 #include "orchestrator/output/line_assembler.hpp"
+#include "orchestrator/record/record.hpp"
 
 namespace trun {
 

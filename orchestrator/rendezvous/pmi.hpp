@@ -3,7 +3,7 @@
 #include <map>
 #include <span>
 
-#include "orchestrator/output/line_assembler.hpp"
+#include "transport/rank_messages.hpp"
 
 namespace trun {
 

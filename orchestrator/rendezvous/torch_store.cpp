@@ -5,7 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "orchestrator/plan/request.hpp"
 #include "transport/error.hpp"
 #include "transport/text.hpp"
 

@@ -52,10 +52,14 @@ def failure_and_restart(lab):
     torchrun = [TORCH_BIN / "torchrun", "--standalone", "--nproc-per-node=4", "--no-python"]
     contenders = {
         "failure to exit: trun": lambda: to_exit(lab.trun, "-H", hosts),
-        "failure to exit: Open MPI": lambda: to_exit("mpirun.openmpi", "--bind-to", "none", "-H", hosts),
+        "failure to exit: Open MPI": lambda: to_exit(
+            "mpirun.openmpi", "--bind-to", "none", "-H", hosts
+        ),
         "failure to exit: Hydra": lambda: to_exit("mpiexec.hydra", "-hosts", hosts),
         "failure to restart: trun": lambda: to_restart(lab.trun, "-H", hosts, "--max-restarts=1"),
-        "failure to restart: torchrun, on one host": lambda: to_restart(*torchrun, "--max-restarts=1"),
+        "failure to restart: torchrun, on one host": lambda: to_restart(
+            *torchrun, "--max-restarts=1"
+        ),
     }
     for name, each in alternate(contenders, 3).items():
         print(f"{name:45}{statistics.median(each):7.3f} s", flush=True)
@@ -92,7 +96,9 @@ def training_under_fire(lab):
         else:
             os.kill(dice.choice(lab.status()["ranks"])["pid"], signal.SIGKILL)
     weights = {*re.findall(r"weights (\w+)", calm.out + run.expect(0, 300).out)}
-    print(f"DDP after 10 kills and a crash: {len(weights)} distinct set of final weights", flush=True)
+    print(
+        f"DDP after 10 kills and a crash: {len(weights)} distinct set of final weights", flush=True
+    )
     assert len(weights) == 1 and lab.status()["attempt"] == 11
 
 
@@ -102,12 +108,20 @@ def scale():
     with Lab(128) as lab:
         for hosts in ("localhost", lab.all):
             began = time.monotonic()
-            job = [lab.trun, "-H", hosts, "-n", "2048", "--connect-timeout=120", "--host-timeout=120"]
+            job = [
+                lab.trun,
+                "-H",
+                hosts,
+                "-n",
+                "2048",
+                "--connect-timeout=120",
+                "--host-timeout=120",
+            ]
             script = "trun barrier && echo through && exec sleep 600"
             run = lab.spawn("prlimit", "--nofile=1024:", *job, "sh", "-c", script)
             wait_until(lambda run=run: run.out.count("through") == 2048, run.__str__, 300)
             took, memory = time.monotonic() - began, memory_mb(run.pid)
-            print(f"2,048 ranks on {hosts}, started and through a barrier: {took:.1f} s, {memory:.0f} MB")
+            print(f"2,048 ranks on {hosts}, through a barrier: {took:.1f} s, {memory:.0f} MB")
             run.process.terminate()
             run.expect(143)
             lab.assert_clean()

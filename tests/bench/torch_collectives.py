@@ -1,4 +1,4 @@
-"""A rank's program: prints microseconds for each size of a Gloo sum, or of a TCPStore barrier for 0."""
+"""A rank's program: prints microseconds for each size of a Gloo sum, or a TCPStore barrier."""
 
 import itertools
 import sys

@@ -104,6 +104,8 @@ def test_a_full_disk_costs_one_warning(lab):
     lab.head.as_root("mkdir /tmp/small; mount -t tmpfs -o size=64k,mode=777 small /tmp/small")
     env = {"XDG_STATE_HOME": "/tmp/small"}
     script = "seq 100000; seq 100000 >&2; [ $TRUN_ATTEMPT = 1 ]"
-    run = lab.run("-n", "2", "--max-restarts=1", "--grace=60", "sh", "-c", f"trap '' TERM; {script}", env=env)
+    run = lab.run(
+        "-n", "2", "--max-restarts=1", "--grace=60", "sh", "-c", f"trap '' TERM; {script}", env=env
+    )
     assert len(run.lines) == 400000 and run.err.count("no space left") == 1
     assert lab.run("status", "--json", env=env).err == ""

@@ -38,7 +38,9 @@ print("result", jax.process_count(), parts.sum())
 """
 
 
-@pytest.mark.parametrize("script", [LIGHTNING, ACCELERATE, JAX], ids=["lightning", "accelerate", "jax"])
+@pytest.mark.parametrize(
+    "script", [LIGHTNING, ACCELERATE, JAX], ids=["lightning", "accelerate", "jax"]
+)
 def test_framework(lab, script):
     lab.write("train.py", script)
     run = lab.start("-H", lab.all, PYTHON, "train.py").expect(0, 240)

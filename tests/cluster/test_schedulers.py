@@ -59,7 +59,8 @@ def test_via_exec_enters_namespaces(local, lab):
     for node in lab.nodes:
         node.stop_sshd()
         (local.folder / f"ns {node.name}").symlink_to(f"/proc/{node.holder.pid}/ns")
-    enter = f"nsenter '--mount={local.folder}/ns {{host}}/mnt' '--uts=ns {{host}}/uts' '--net=ns {{host}}/net' --"
+    enter = f"nsenter '--mount={local.folder}/ns {{host}}/mnt' "
+    enter += "'--uts=ns {host}/uts' '--net=ns {host}/net' --"
     options = ("-H", lab.all, "--via-exec", enter)
     assert local.run(*options, "--prefix=", "hostname").lines == ["node1", "node2"]
     assert local.run("bench", "allreduce", *options, "-e", "8", "--json").json()["world_size"] == 2

@@ -84,7 +84,12 @@ def test_work_folder_keeps_results_and_protects_a_running_job(lab):
     first.expect(143)
     assert lab.run("-H", "node1", "sh", "job.sh").out == "one\n"
     (folder,) = (lab[1].home / WORK).iterdir()
-    assert sorted(path.name for path in folder.iterdir()) == [".trun-files", ".trun-lock", "job.sh", "result"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        ".trun-files",
+        ".trun-lock",
+        "job.sh",
+        "result",
+    ]
 
 
 def test_missing_folder_means_home(lab):

@@ -10,7 +10,9 @@ IGNORES = {
     "a/.gitignore": "!*.log\n/own\n",
 }
 NAMES = "x.log keep.log a/x.log b/x.log top a/top out/f a/out b/out/f deep/1.tmp a/deep/1.tmp "
-NAMES += "a/deep/e/1.tmp a/z a/b/c/z b/z #hash trail n1.c p1.c cache/f cache/kept a/own a/b/own own "
+NAMES += (
+    "a/deep/e/1.tmp a/z a/b/c/z b/z #hash trail n1.c p1.c cache/f cache/kept a/own a/b/own own "
+)
 NAMES += "x/y b/x/y -dash"
 
 
@@ -36,14 +38,19 @@ def files_in(folder):
 
 
 def test_ignore_files_mean_what_they_mean_to_git(lab, project):
-    for name, text in {**dict.fromkeys([*NAMES.split(), "space ", "new\nline"], ""), **IGNORES}.items():
+    for name, text in {
+        **dict.fromkeys([*NAMES.split(), "space ", "new\nline"], ""),
+        **IGNORES,
+    }.items():
         lab.write(f"project/{name}", text)
     git = ["git", "-c", "safe.directory=*", "-C", project]
     subprocess.run([*git, "init", "-q"], check=True)
     listing = subprocess.check_output([*git, "ls-files", "-zo", "--exclude-standard"], text=True)
     lab.write("project/b/.trunignore", "z\n")
     sync(lab)
-    assert files_in(work_folder(lab[2])) == set(listing.split("\0")) - {"", "b/z"} | {"b/.trunignore"}
+    assert files_in(work_folder(lab[2])) == set(listing.split("\0")) - {"", "b/z"} | {
+        "b/.trunignore"
+    }
 
 
 def test_only_changes_travel_and_the_jobs_files_stay(lab, project):
@@ -70,7 +77,9 @@ def test_only_changes_travel_and_the_jobs_files_stay(lab, project):
     assert run.lines == ["231"] * 2 and "3 files copied, 3 removed" in run.err
     assert (there / "same").stat()[:2] == (0o100750, inode) and not (there / "gone").exists()
     assert os.listdir(there / "results") == ["new"]
-    assert (there / "rewritten.trun-kept").read_text() == "mine\n" and "rewritten.trun-kept" in run.err
+    assert (
+        there / "rewritten.trun-kept"
+    ).read_text() == "mine\n" and "rewritten.trun-kept" in run.err
     assert "(unchanged)" in sync(lab).err
 
 

@@ -34,7 +34,10 @@ assert subprocess.run(["trun", "broadcast"], input=job, stdout=subprocess.PIPE).
 subprocess.run(["trun", "barrier"], check=True)
 """
     lab.write("job", script)
-    for run in [lab.start("-H", lab.all, "--connect-timeout=60", "--store=rank0", "./job") for _ in range(20)]:
+    for run in [
+        lab.start("-H", lab.all, "--connect-timeout=60", "--store=rank0", "./job")
+        for _ in range(20)
+    ]:
         run.expect(0, timeout=120)
     assert len(list(lab[1].tmp.glob(".trun-*/*"))) == 1
     lab.assert_clean()

@@ -5,7 +5,6 @@ import time
 
 import torch
 import torch.distributed as dist
-
 import trun
 
 w = trun.Worker(backend="nccl")

@@ -114,9 +114,13 @@ def test_stdin_goes_on_after_a_restart(local):
 
 @pytest.mark.parametrize("tool", ["py-spy", "gdb", "/proc"])
 def test_stacks_set_the_odd_rank_apart(local, tool):
-    light = "import time, trun\nw = trun.Worker()\nif w.rank == 1: print('pid 0'); time.sleep(600)\n"
+    light = (
+        "import time, trun\nw = trun.Worker()\nif w.rank == 1: print('pid 0'); time.sleep(600)\n"
+    )
     # gdb takes many seconds to read PyTorch's symbols.
-    local.write("train.py", light + "w.barrier()" if tool == "gdb" else GLOO.format("time.sleep(600)"))
+    local.write(
+        "train.py", light + "w.barrier()" if tool == "gdb" else GLOO.format("time.sleep(600)")
+    )
     tools = local.folder / "tools"
     tools.mkdir()
     if found := shutil.which(tool, path=f"{TORCH_BIN}:/usr/bin"):
@@ -130,12 +134,16 @@ def test_stacks_set_the_odd_rank_apart(local, tool):
 
     report = wait_until(grouped, lambda: local.run("stacks").out)
     assert report.startswith(f"rank 1 on localhost (from {tool})")
-    assert ("misbehave (train.py" if tool == "py-spy" else "nanosleep") in report.split("ranks 0,2")[0]
+    assert ("misbehave (train.py" if tool == "py-spy" else "nanosleep") in report.split(
+        "ranks 0,2"
+    )[0]
 
 
 def test_a_stall_saves_stacks_and_restarts(local):
     script = "[ $TRUN_ATTEMPT = 2 ] && exit; [ $RANK = 2 ] && exec sleep 600; trun barrier"
-    run = local.run("-n", "3", "--stall-timeout=2s", "--max-restarts=1", "sh", "-c", script, status=124)
+    run = local.run(
+        "-n", "3", "--stall-timeout=2s", "--max-restarts=1", "sh", "-c", script, status=124
+    )
     assert run.err.count("the job counts as stalled at 2s") == run.err.count("the job stalled") == 2
     job = local.status()
     assert (job["failure"]["kind"], job["failure"]["rank"]) == ("timeout", 2)
@@ -174,7 +182,9 @@ print(signal.sigwait(wanted).name, len(signal.sigpending()))"""
 
 
 def test_ctrl_z_pauses_ranks_leases_and_deadlines(local, terminal):
-    script = "echo $$ >pid-$RANK; [ $RANK = 0 ] || until [ -e go ]; do sleep 0.05; done; trun barrier"
+    script = (
+        "echo $$ >pid-$RANK; [ $RANK = 0 ] || until [ -e go ]; do sleep 0.05; done; trun barrier"
+    )
     local.write("job", f"#!/bin/sh\n{script}\n")
     local.spawn("setsid", "-wc", "bash", "--norc", "-i", **terminal.streams)
     limits = "--host-timeout 2 --grace 0 --barrier-timeout 4 --timeout 4 --stall-timeout 4"
@@ -207,6 +217,8 @@ def test_a_job_under_nohup_outlives_its_terminal(local):
 def test_fifty_jobs_leave_nothing(local):
     code = "import os, trun; print('pid', os.getpid()); trun.Worker().allreduce(bytearray(99999))"
     for number in range(50):
-        run = local.run("-n", "2", "python3", "-c", f"{code}; os._exit({number % 2})", status=number % 2)
+        run = local.run(
+            "-n", "2", "python3", "-c", f"{code}; os._exit({number % 2})", status=number % 2
+        )
         assert not any(alive(pid) for pid in run.pids(2))
     assert not list(local.tmp.iterdir())

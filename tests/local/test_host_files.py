@@ -63,4 +63,6 @@ def test_an_allocation_gives_the_hosts(local):
     assert hosts_of(local, "--standalone", env=env) == ["localhost"]
     env["SLURM_TASKS_PER_NODE"] = "1(x3)"
     assert len(hosts_of(local, "--nproc-per-node=8", env=env)) == 24
-    assert "run trun once" in local.run("true", env={**env, "SLURM_STEP_NUM_TASKS": "3"}, status=2).err
+    assert (
+        "run trun once" in local.run("true", env={**env, "SLURM_STEP_NUM_TASKS": "3"}, status=2).err
+    )

@@ -36,7 +36,8 @@ def detach(local):
 
 
 def test_a_detached_job_is_followed_through_a_restart(local, detach):
-    script = f"test -t 1 && echo a$TRUN_ATTEMPT; echo oh >&2; {WAIT}; trun barrier; [ $TRUN_ATTEMPT = 1 ]"
+    script = f"test -t 1 && echo a$TRUN_ATTEMPT; echo oh >&2; {WAIT}; "
+    script += "trun barrier; [ $TRUN_ATTEMPT = 1 ]"
     job = detach("-n", "2", "--max-restarts=1", "sh", "-c", script)
     assert local.status(job)["state"] == "running"
     follow = local.start("logs", job[:6], "--follow").wait_for("a0", 2)
@@ -56,7 +57,9 @@ def test_detach_reports_a_failed_start(local):
 @pytest.mark.parametrize(("lines", "first"), [(0, 50001), (3, 49998), (30000, 20001), (99999, 1)])
 def test_tail(local, lines, first):
     local.run("seq", "50000")
-    assert local.run("logs", "--tail", str(lines)).out.split() == list(map(str, range(first, 50001)))
+    assert local.run("logs", "--tail", str(lines)).out.split() == list(
+        map(str, range(first, 50001))
+    )
 
 
 def test_stop_reaches_only_its_job(local, detach):
@@ -100,7 +103,9 @@ print("\\x1b[2J\\x1b]0;x\\x07step", w.rank, "z" * 300)
 big = b"x" * (w.rank * 300 << 20)
 while w.rank == 1: pass
 w.barrier("eval")"""
-    local.start("-n", "2", "python3", "-c", code, env={"PATH": f"{ROOT}/tests/stand_ins/busy:/usr/bin"})
+    local.start(
+        "-n", "2", "python3", "-c", code, env={"PATH": f"{ROOT}/tests/stand_ins/busy:/usr/bin"}
+    )
     row = r"\n1 +localhost +\d+ +awaited +[1-9]\d*% +3\d\dM +97% 40.0G +\d+s +.*step 1"
     table = wait_until(lambda: re.search(row, out := local.run("status").out) and out, local.status)
     assert "\x1b" not in table and "\x07" not in table and "barrier 'eval' has waited" in table
@@ -149,7 +154,9 @@ def test_no_color_is_honoured(local, terminal):
 
 
 def test_fold_merges_equal_lines_and_keeps_each_ranks_order(local):
-    script = "trun barrier; echo same; echo rank $RANK; echo half $((RANK / 4)); echo same; echo same"
+    script = (
+        "trun barrier; echo same; echo rank $RANK; echo half $((RANK / 4)); echo same; echo same"
+    )
     lines = local.run("-n", "8", "--fold", "sh", "-c", script).out.splitlines()
     assert lines.count("[0-7] same") == 3 and len(lines) == 13
     assert lines.index("[5 localhost] rank 5") < lines.index("[4-7] half 1") < 11

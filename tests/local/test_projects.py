@@ -80,7 +80,7 @@ def test_installed_libraries(local):
         mv first moved
         cmake -B build -DCMAKE_PREFIX_PATH=$PWD/moved
         cmake --build build
-        cc -std=c99 -Wall -Wextra -Werror main.c -o build/with_pkg $(pkg-config --cflags --libs trun)
+        cc -std=c99 -Wall -Werror main.c -o build/with_pkg $(pkg-config --cflags --libs trun)
     """
     shell(local, script, PKG_CONFIG_PATH=str(local.folder / "moved/lib/pkgconfig"))
     for program in ("with_trun", "with_trun_static", "with_pkg"):

@@ -30,7 +30,12 @@ def test_a_command_line_of_torchrun(local):
 def test_counts_in_words(local):
     gpus = {"PATH": f"{ROOT}/tests/stand_ins:/usr/bin:/bin", "STAND_IN_GPUS": "5"}
     cores = len(os.sched_getaffinity(0))
-    for word, env, count in [("gpu", gpus, 5), ("auto", gpus, 5), ("cpu", gpus, cores), ("auto", {}, cores)]:
+    for word, env, count in [
+        ("gpu", gpus, 5),
+        ("auto", gpus, 5),
+        ("cpu", gpus, cores),
+        ("auto", {}, cores),
+    ]:
         assert len(local.run("--nproc-per-node", word, "echo", env=env).lines) == count
     assert "has no GPU" in local.run("--nproc-per-node=gpu", "true", status=2).err
     assert len(local.run("-np", "3", "echo").lines) == 3
@@ -60,7 +65,9 @@ def test_a_harmless_flag_is_pointed_out(local):
 def test_a_taken_port_is_named(local):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = str(server.getsockname()[1])
-        assert f":{port}: address already" in local.run("--master-port", port, "true", status=125).err
+        assert (
+            f":{port}: address already" in local.run("--master-port", port, "true", status=125).err
+        )
 
 
 def test_the_store_answers_as_pytorchs_own(local):
@@ -81,7 +88,15 @@ dist.barrier()
 store.set("old", "1")
 dist.barrier()
 os._exit(os.environ["TRUN_ATTEMPT"] == "0")"""
-    options = ["-n", "2", "--max-restarts=1", "--barrier-warn=1s", "--prefix=", "--master-port", free_port()]
+    options = [
+        "-n",
+        "2",
+        "--max-restarts=1",
+        "--barrier-warn=1s",
+        "--prefix=",
+        "--master-port",
+        free_port(),
+    ]
     run = local.start(*options, PYTHON, "-c", code).wait_for("init_process_group has waited")
     local.wait_for_status(lambda job: job["waiting"] and job["waiting"]["missing"] == [1])
     local.write("go", "")

@@ -5,7 +5,6 @@ import hashlib
 import sys
 
 import numpy as np
-
 import trun
 
 TYPES = ["int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]

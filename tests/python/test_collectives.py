@@ -36,7 +36,8 @@ def test_tensors_and_rounding_match_pytorch(local):
             other = every[torch.randperm(65536, generator=torch.Generator().manual_seed(1))]
             for op, plain in dict(sum=torch.add, prod=torch.mul, max=torch.maximum).items():
                 found = w.allreduce((other if w.rank else every).clone(), op)
-                torch.testing.assert_close(found, plain(every, other), rtol=0, atol=0, equal_nan=True)
+                wanted = plain(every, other)
+                torch.testing.assert_close(found, wanted, rtol=0, atol=0, equal_nan=True)
         assert w.allgather(torch.tensor([w.rank == 1])).tolist() == [[False], [True]]
         print("equal")
     """

@@ -29,7 +29,7 @@ std::optional<FromWorker> decode(const Parcel& parcel) {
 }  // namespace
 
 Switchboard::Switchboard(Address address, std::size_t workers)
-    : address_(std::move(address)), listener_(listen_at(address_.endpoint)), lines_(workers) {
+    : address_(std::move(address)), listener_(listen_on_held(address_.endpoint)), lines_(workers) {
   if (!listener_) throw_errno("the pool's driver cannot listen at " + address_.endpoint.text());
   address_.endpoint.port = local_port(listener_.get());
 }

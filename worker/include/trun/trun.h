@@ -24,7 +24,8 @@ typedef enum trun_status {
   TRUN_ERROR_PEER = 4,        /* Another rank, or the job, is gone. */
   TRUN_ERROR_BACKEND = 5,     /* A host lacks what the back end needs, or NCCL failed. */
   TRUN_ERROR_INTERRUPTED = 6, /* The `interrupted` callback ended a wait. */
-  TRUN_ERROR_SYSTEM = 7
+  TRUN_ERROR_SYSTEM = 7,
+  TRUN_ERROR_TASK = 8 /* A pool's task failed. */
 } trun_status;
 
 typedef enum trun_backend {
@@ -168,5 +169,7 @@ TRUN_API trun_status trun_sendrecv(trun_worker* worker, const void* input, void*
 #ifdef __cplusplus
 }
 #endif
+
+#include "pool.h"
 
 #endif

@@ -236,3 +236,5 @@ class Worker {
 
 }  // namespace v1
 }  // namespace trun
+
+#include "pool.hpp"

@@ -4,11 +4,24 @@ with trun.Worker() as w:
     w.allreduce(gradients)
 """
 
-from ._errors import Error, MismatchError, PeerError, TimeoutError, UsageError
+from ._errors import Error, MismatchError, PeerError, TaskError, TimeoutError, UsageError
 from ._library import version as _version
+from ._pool import Pool, run_pool
+from ._pool_worker import Task
 from ._worker import Worker
 
-__all__ = ["Error", "MismatchError", "PeerError", "TimeoutError", "UsageError", "Worker"]
+__all__ = [
+    "Error",
+    "MismatchError",
+    "PeerError",
+    "Pool",
+    "Task",
+    "TaskError",
+    "TimeoutError",
+    "UsageError",
+    "Worker",
+    "run_pool",
+]
 __version__: str = _version
 
 for _name in __all__:

@@ -157,5 +157,5 @@ def new_like(array: Any, shape: tuple[int, ...]) -> Any:
     for name in ("numpy", "cupy"):
         family: Any = sys.modules.get(name)
         if isinstance(array, getattr(family, "ndarray", ())):
-            return family.empty(shape, array.dtype)
+            return family.empty_like(array, shape=shape, order="C")
     raise UsageError(f"trun cannot make a new {type(array).__name__}; pass one as `out`")
