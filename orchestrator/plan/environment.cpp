@@ -128,6 +128,10 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
       {"JAX_COORDINATOR_ADDRESS", coordinator},
       {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
   };
+  // For an Open MPI that a script or a module hides from the check of the program: MPI_Init then
+  // fails, quoting this as the part that it lacks.
+  if (plan.world_size() > 1 && !plan.is_pool)
+    start.defaults["OMPI_MCA_pml"] = "trun-cannot-join-Open-MPI-ranks--use-MPICH-or-mpirun";
   if (node.first_rank == 0 && !address.interface.empty())
     start.defaults["JAX_COORDINATOR_BIND_ADDRESS"] = coordinator;
   if (!address.interface.empty()) {

@@ -41,4 +41,5 @@ def test_open_mpi_never_runs_as_lone_ranks(lab):
     assert lab.run("./sum").out == "sum 0, 1 here\n"
     lab.write("hidden", "#!/bin/sh\nexec ./sum\n")
     run = lab.start("-n", "2", "./hidden")
-    assert run.process.wait(60) != 0 and "sum 0" not in run.out and "Open MPI" in run.err
+    assert run.process.wait(60) != 0 and "sum 0" not in run.out and "use-MPICH" in run.err
+    assert lab.run("-n", "2", "-x", "OMPI_MCA_pml=", "./hidden").out.count("sum 0") == 2

@@ -14,8 +14,8 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 MailProg=/bin/true
-StateSaveLocation=/tmp
-SlurmdSpoolDir=/tmp
+StateSaveLocation=/tmp/slurm
+SlurmdSpoolDir=/tmp/slurm
 SlurmctldPidFile=/tmp/slurmctld.pid
 SlurmdPidFile=/tmp/slurmd.pid
 NodeName=node[1-2] CPUs=2
@@ -29,6 +29,7 @@ def start_slurm(lab):
     env = {"SLURM_CONF": f"{lab.shared}/slurm.conf"}
     for host in lab.hosts:
         host.stop_sshd()
+        (host.tmp / "slurm").mkdir()
         daemon = "/usr/sbin/slurmctld" if host is lab.head else "/usr/sbin/slurmd"
         lab.spawn_as_root(host, "env", f"SLURM_CONF={env['SLURM_CONF']}", daemon, "-D")
 

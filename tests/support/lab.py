@@ -166,7 +166,7 @@ class Host:
 
     def leftovers(self):
         """Processes and temporary files, less the binary that trun keeps."""
-        files = [str(path) for path in self.tmp.glob(".trun*") if path.name != f".trun-{UID}"]
+        files = [str(path) for path in self.tmp.glob(".trun*") if not path.name[6:].isdigit()]
         files += [str(path) for path in self.tmp.glob(".trun-*/upload*")]
         return self.job_processes() + files + os.listdir(f"/proc/{self.holder.pid}/root/dev/shm")
 
