@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "transport/secret.hpp"
@@ -23,6 +24,16 @@ constexpr Duration stranger_patience = 60s;
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
+
+std::pair<Descriptor, std::string> listen_for_ranks() {
+  const char* chosen = std::getenv("TRUN_ADDRESS");
+  const IpAddress address =
+      IpAddress::parse(chosen != nullptr ? chosen : "").value_or(loopback_address);
+  Descriptor listener = listen_on(address);
+  if (!listener) throw_errno(formatted("cannot listen on {} (TRUN_ADDRESS)", address.text()));
+  std::string endpoint = Endpoint{address, local_port(listener.get())}.text();
+  return {std::move(listener), std::move(endpoint)};
+}
 
 class TcpMesh::TcpLink final : public Link {
  public:

@@ -11,6 +11,10 @@
 
 namespace trun {
 
+/// A listener on the address that the plan chose for this rank, and the endpoint to tell the
+/// others.
+[[nodiscard]] std::pair<Descriptor, std::string> listen_for_ranks();
+
 /// TCP links to other ranks, each connected at its first use. A caller must show the group's key.
 class TcpMesh {
  public:

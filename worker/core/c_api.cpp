@@ -8,6 +8,7 @@
 #include "transport/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/core/core.hpp"
+#include "worker/core/handle.hpp"
 #include "worker/core/last_error.hpp"
 
 using namespace trun;
@@ -61,20 +62,23 @@ void claim(trun_worker& worker) {
   }
 }
 
-trun_status with_core(trun_worker* worker, const trun_call_options* given, const auto& action) {
+void use_core(trun_worker* worker, const auto& action) {
   struct Release {
     ~Release() { worker.busy.clear(std::memory_order_release); }
     trun_worker& worker;
   };
-  return guarded([&] {
-    if (worker == nullptr) refuse("this Worker is closed");
-    if (worker->made_at_depth != fork_depth.load(std::memory_order_relaxed)) {
-      refuse("this Worker belongs to the process that made it, not to a fork of that");
-    }
-    claim(*worker);
-    const Release release{*worker};
-    action(worker->core, options_or_default(given));
-  });
+  if (worker == nullptr) refuse("this Worker is closed");
+  if (worker->made_at_depth != fork_depth.load(std::memory_order_relaxed)) {
+    refuse("this Worker belongs to the process that made it, not to a fork of that");
+  }
+  claim(*worker);
+  const Release release{*worker};
+  action(worker->core);
+}
+
+trun_status with_core(trun_worker* worker, const trun_call_options* given, const auto& action) {
+  return guarded(
+      [&] { use_core(worker, [&](Core& core) { action(core, options_or_default(given)); }); });
 }
 
 trun_status exchange(trun_worker* worker, Collective collective, const void* data, std::size_t size,
@@ -145,6 +149,12 @@ int number_of(const trun_worker* worker, std::uint32_t RankIdentity::* field) {
 }
 
 }  // namespace
+
+unsigned trun::worker::forks_so_far() { return fork_depth.load(std::memory_order_relaxed); }
+
+void trun::worker::borrow_core(trun_worker* worker, const std::function<void(Core&)>& action) {
+  use_core(worker, action);
+}
 
 const char* trun_version() { return TRUN_VERSION; }
 trun_status trun_worker_create(const trun_worker_options* options, trun_worker** worker) {

@@ -5,17 +5,10 @@
 
 #include "transport/process.hpp"
 #include "transport/secret.hpp"
-#include "transport/tcp.hpp"
 #include "transport/text.hpp"
 
 namespace trun::worker {
 namespace {
-
-std::string encode(const auto& value) {
-  WireWriter writer;
-  writer.put(value);
-  return writer.take();
-}
 
 std::string show(const std::string& bytes) {
   constexpr std::size_t bytes_shown_max = 100;
@@ -61,11 +54,7 @@ void Core::join(const Settings& settings) {
   Descriptor listener;
   Descriptor memory;
   if (identity_.world_size > 1) {
-    const IpAddress address =
-        IpAddress::parse(environment_value("TRUN_ADDRESS")).value_or(loopback_address);
-    listener = listen_on(address);
-    if (!listener) throw_errno(formatted("cannot listen on {} (TRUN_ADDRESS)", address.text()));
-    card.endpoint = Endpoint{address, local_port(listener.get())}.text();
+    std::tie(listener, card.endpoint) = listen_for_ranks();
     if (identity_.local_rank == 0) memory = HostMemory::create(card.mark);
     if (memory) card.memory_path = HostMemory::path_of(memory);
   }

@@ -24,6 +24,8 @@ class Core {
 
   [[nodiscard]] const RankIdentity& identity() const { return identity_; }
   [[nodiscard]] const std::optional<OwnGpu>& gpu() const { return gpu_; }
+  [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] std::optional<Duration> timeout() const { return timeout_; }
   [[nodiscard]] bool uses_nccl() const { return !reason_for_cpu_; }
 
   std::vector<std::string> meet(Signature signature, std::string payload,

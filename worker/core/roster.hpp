@@ -7,6 +7,12 @@ namespace trun::worker {
 /// Of what ranks exchange among themselves. Unlike the rank protocol, it must be equal on all.
 inline constexpr std::uint32_t peer_protocol_version = 1;
 
+[[nodiscard]] std::string encode(const auto& value) {
+  WireWriter writer;
+  writer.put(value);
+  return writer.take();
+}
+
 /// What a rank tells the others when its Worker is made.
 struct Card {
   std::uint32_t version = peer_protocol_version;

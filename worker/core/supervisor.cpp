@@ -82,7 +82,7 @@ void Supervisor::close(const Fault* cause) {
 void Supervisor::report_wait(Report report, std::optional<Rank> peer) {
   report.position = position_;
   report.serial = ++serial_;
-  report.description = request_ != nullptr ? describe(*request_) : "NCCL's initialisation";
+  report.description = request_ != nullptr ? describe(*request_) : std::string(description_);
   report.timeout = timeout_;
   report.peer = peer;
   report.only_peer = request_ != nullptr && request_->operation.is_message();

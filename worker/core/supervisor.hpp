@@ -27,6 +27,13 @@ class Supervisor {
     if (request == nullptr || !request->operation.is_message()) ++position_.entered;
   }
   void finish();
+  /// In place of those two, for a caller whose steps run on another thread. `description` must
+  /// last.
+  void stand_after(std::uint64_t completed, std::string_view description) {
+    completed_ = completed;
+    position_.entered = completed + 1;
+    description_ = description;
+  }
 
   /// Called again and again while nothing moves. Throws Fault once the wait is to be given up.
   void still_waiting(Duration waited, std::optional<Rank> peer);
@@ -52,6 +59,7 @@ class Supervisor {
   Position position_;
   std::uint64_t completed_ = 0;
   const Request* request_ = nullptr;
+  std::string_view description_ = "NCCL's initialisation";  ///< Of a wait without a request.
   std::uint64_t serial_ = 0;
   bool wait_reported_ = false;
   std::int64_t progress_slot_ = 0;
