@@ -71,6 +71,7 @@ class Worker:
             raise UsageError(f"backend is {backend!r}, not 'cpu' or 'nccl'")
         self._pid = os.getpid()
         self._lock = threading.Lock()
+        self._loaders: weakref.WeakSet[Any] = weakref.WeakSet()
         self._raised: list[BaseException] = []
         watch = watch_signals(self._raised)
         next(watch)
@@ -96,9 +97,12 @@ class Worker:
         self.device: int | None = index if (index := c.trun_device(handle)) >= 0 else None
 
     def close(self) -> None:
-        """Does nothing the second time, or in a fork of the process that made the Worker."""
+        """Closes its loaders too. Does nothing the second time, or in a fork."""
         if os.getpid() != self._pid:
             return
+        for loader in list(self._loaders):
+            with contextlib.suppress(UsageError):  # Another thread is waiting in it.
+                loader.close()
         self._claim()
         try:
             handle, self._handle = self._handle, ctypes.c_void_p()

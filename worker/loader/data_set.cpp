@@ -1,0 +1,55 @@
+#include "worker/loader/data_set.hpp"
+
+#include <algorithm>
+
+#include "worker/loader/hash.hpp"
+
+namespace trun::loader {
+
+std::vector<Rank> share_out(const Catalog& catalog, std::span<const Chore> chores,
+                            std::uint64_t turn) {
+  std::vector<std::uint64_t> totals(catalog.groups.size());
+  std::vector<std::uint64_t> given(catalog.groups.size());
+  for (const Chore& chore : chores) totals[chore.holders] += chore.bytes;
+  std::vector<Rank> readers;
+  readers.reserve(chores.size());
+  for (const auto& [holders, bytes] : chores) {
+    const std::vector<Rank>& group = catalog.groups[holders];
+    const std::uint64_t middle = given[holders] + bytes / 2;
+    readers.push_back(group[(middle / (totals[holders] / group.size() + 1) + turn) % group.size()]);
+    given[holders] += bytes;
+  }
+  return readers;
+}
+
+DataSet::DataSet(Catalog catalog, std::vector<Survey> surveys, trun_format format,
+                 std::uint64_t block_bytes)
+    : catalog_(std::move(catalog)),
+      surveys_(std::move(surveys)),
+      format_(format),
+      block_bytes_(block_bytes),
+      digest_(format) {
+  for (std::size_t file = 0; file < surveys_.size(); ++file) {
+    Survey& survey = surveys_[file];
+    const FileEntry& entry = catalog_.files[file];
+    const std::uint64_t count = survey.block_count(block_bytes);
+    first_blocks_.push_back(block_count() + count);
+    bytes_ += survey.end - survey.begin;
+    for (std::uint64_t index = 0; index < survey.scanned.size() / sizeof(Block); ++index) {
+      const Block block = survey.block(index, block_bytes);
+      bytes_ += block.end - block.begin;
+    }
+    digest_ = combine(combine(combine(digest_, entry.size), entry.sample_digest), survey.digest);
+    if (std::string header = std::exchange(survey.header, {}); header_.empty())
+      header_.swap(header);
+  }
+}
+
+DataSet::Located DataSet::locate(std::uint64_t block) const {
+  const auto after = std::ranges::upper_bound(first_blocks_, block);
+  const auto file = static_cast<std::size_t>(after - first_blocks_.begin() - 1);
+  const std::uint64_t index = block - first_blocks_[file];
+  return {file, index, surveys_[file].block(index, block_bytes_)};
+}
+
+}  // namespace trun::loader

@@ -1,0 +1,44 @@
+// The global order and saved states rest on these two functions, so they can never change.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace trun::loader {
+
+inline constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+
+/// A bijection in which every bit of the input reaches every bit of the result (SplitMix64's).
+[[nodiscard]] constexpr std::uint64_t scramble(std::uint64_t value) {
+  value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
+  value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
+  return value ^ (value >> 31);
+}
+
+[[nodiscard]] constexpr std::uint64_t combine(std::uint64_t so_far, std::uint64_t value) {
+  return scramble(scramble(so_far + golden_ratio) ^ value);
+}
+
+/// Tells accidental changes, at the speed of memory. It is no defence against a forger.
+[[nodiscard]] inline std::uint64_t digest_of(std::string_view bytes) {
+  std::uint64_t digest = bytes.size();
+  std::array<std::uint64_t, 4> lanes{1, 2, 3, 4};
+  const auto absorb = [&lanes](const char* from, std::size_t size) {
+    std::array<std::uint64_t, 4> words{};
+    std::memcpy(words.data(), from, size);
+#pragma GCC unroll 4
+    for (std::size_t at = 0; at < words.size(); ++at) {
+      lanes[at] = std::rotl((lanes[at] ^ words[at]) * golden_ratio, 29);
+    }
+  };
+  const char* next = bytes.begin();
+  for (; bytes.end() - next >= 32; next += 32) absorb(next, 32);
+  if (next != bytes.end()) absorb(next, static_cast<std::size_t>(bytes.end() - next));
+  for (const std::uint64_t lane : lanes) digest = combine(digest, lane);
+  return digest;
+}
+
+}  // namespace trun::loader

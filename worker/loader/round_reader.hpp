@@ -1,0 +1,41 @@
+#pragma once
+
+#include "worker/loader/data_set.hpp"
+
+namespace trun::loader {
+
+/// Reads this rank's blocks of a round. Its calls throw Fault for bad data.
+class RoundReader {
+ public:
+  /// The references must outlive this. `kept_bytes_max` bounds what `count` holds on to.
+  RoundReader(const DataSet& data, const Format& format, const Place& place,
+              std::uint64_t kept_bytes_max)
+      : data_(data), format_(format), place_(place), kept_bytes_max_(kept_bytes_max) {}
+
+  /// Begins a round, and returns each block's number of records. Lines must be read for that;
+  /// they are kept for `read`, but a rank that reads for many others has to read some twice.
+  [[nodiscard]] std::vector<std::uint64_t> count(std::span<const DataSet::Located> blocks);
+
+  /// Visits exactly the counted records of one of those blocks. Returns a digest of its bytes.
+  std::uint64_t read(std::size_t index, const Visit& visit);
+
+ private:
+  struct Task {
+    DataSet::Located where;
+    std::optional<std::pair<std::size_t, std::size_t>> kept{};  ///< Offset and size.
+  };
+
+  [[nodiscard]] Source open(const DataSet::Located& where);
+
+  const DataSet& data_;
+  const Format& format_;
+  const Place& place_;
+  std::uint64_t kept_bytes_max_;
+  std::vector<Task> tasks_;
+  std::optional<DataFile> file_;
+  std::size_t file_index_ = 0;
+  Buffer kept_;
+  Buffer scratch_;
+};
+
+}  // namespace trun::loader
