@@ -106,7 +106,8 @@ def test_ranks_may_leave_an_epoch_at_any_batch(local):
         import array
         loader = Loader("data", 4, tail="exact", round_bytes=1500)
         report(list(loader.epoch(1)))
-        for epoch, stops in itertools.product((0, 1, 5), ([0] * 3, [7] * 3, [1, 40, 80], [84, 2, 9])):
+        ways = [0] * 3, [7] * 3, [1, 40, 80], [84, 2, 9]
+        for epoch, stops in itertools.product((0, 1, 5), ways):
             for step, batch in enumerate(loader.epoch(epoch)):
                 if step == stops[w.rank]:
                     break

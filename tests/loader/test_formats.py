@@ -245,14 +245,14 @@ def test_npy(local):
 def test_parquet(local):
     body = """
         import datetime, pyarrow as pa, pyarrow.parquet as pq
-        day = datetime.date(2020, 1, 2)
-        rows = [dict(at=at, text="é\\n" * at, raw=b"\\0\\xff", day=day, more=[at, None]) for at in range(101)]
+        fixed = dict(raw=b"\\0\\xff", day=datetime.date(2020, 1, 2))
+        rows = [dict(at=at, text="é\\n" * at, more=[at, None], **fixed) for at in range(101)]
         table = pa.Table.from_pylist(rows)
         if w.is_main:
             pq.write_table(table[:70], "a.parquet", row_group_size=9, compression="zstd")
             pq.write_table(table[:0], "b.parquet")
             pq.write_table(table[70:], "c.parquet")
-        every = lambda batches: [row for own in w.allgather_object(list(batches)) for batch in own for row in batch]
+        every = lambda batches: sum(w.allgather_object(sum(batches, [])), [])
         for round_bytes in (10, 5000, 1 << 29):
             make = functools.partial(Loader, "?.parquet", 4, 0, "exact", round_bytes=round_bytes)
             loader, plain = make(as_dicts=True), make()

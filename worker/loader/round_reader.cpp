@@ -26,7 +26,7 @@ std::vector<std::uint64_t> RoundReader::count(std::span<const DataSet::Located> 
       const bool keeps = kept_.size() < kept_bytes_max_;
       scratch_.resize(0);
       const std::string_view loaded = format_.load(source, keeps ? kept_ : scratch_);
-      if (keeps) task.kept = {kept_.size() - loaded.size(), loaded.size()};
+      if (keeps) task.kept = {kept_.size() - loaded.size(), loaded.size(), digest_of(loaded)};
       format_.split(source, loaded, [&records](std::string_view /*record*/) { ++records; });
     }
     counts.push_back(records);
@@ -40,7 +40,7 @@ std::uint64_t RoundReader::read(std::size_t index, const Visit& visit) {
   const Source source = open(where);
   scratch_.resize(0);
   const std::string_view loaded =
-      kept ? kept_.view().substr(kept->first, kept->second) : format_.load(source, scratch_);
+      kept ? kept_.view().substr(kept->offset, kept->size) : format_.load(source, scratch_);
   std::uint64_t left = source.block.records;
   format_.split(source, loaded, [&](std::string_view record) {
     if (left-- == 0) source.file.fail_as_changed(source.block.begin);
@@ -50,6 +50,7 @@ std::uint64_t RoundReader::read(std::size_t index, const Visit& visit) {
     visit(record);
   });
   if (left != 0) source.file.fail_as_changed(source.block.begin);
+  if (kept) return kept->digest;
   // Parquet's rows are as its reader encodes them, which may differ from one run to the next.
   return data_.format() == TRUN_FORMAT_PARQUET ? 0 : digest_of(loaded);
 }

@@ -20,9 +20,14 @@ class RoundReader {
   std::uint64_t read(std::size_t index, const Visit& visit);
 
  private:
+  struct Kept {
+    std::size_t offset;
+    std::size_t size;
+    std::uint64_t digest;
+  };
   struct Task {
     DataSet::Located where;
-    std::optional<std::pair<std::size_t, std::size_t>> kept{};  ///< Offset and size.
+    std::optional<Kept> kept{};
   };
 
   [[nodiscard]] Source open(const DataSet::Located& where);

@@ -6,7 +6,7 @@ namespace trun::loader {
 namespace {
 
 // Records lie at random, so each is asked for while this many earlier ones are being copied.
-constexpr std::uint64_t prefetch_distance = 8;
+constexpr std::uint64_t prefetch_distance = 16;
 constexpr std::uint64_t prefetch_bytes = 256;
 
 }  // namespace

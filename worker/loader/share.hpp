@@ -67,6 +67,15 @@ class Share {
     bytes_.append(record);
   }
 
+  /// For a `put` that is soon to come.
+  void prefetch(std::uint64_t slot) const {
+    if (row_bytes_ != 0) {
+      __builtin_prefetch(bytes_.data() + slot * row_bytes_, 1);
+    } else {
+      __builtin_prefetch(index() + slot, 1);
+    }
+  }
+
   void copy_to(Batch& batch, std::uint64_t first, std::uint64_t end) const;
 
  private:

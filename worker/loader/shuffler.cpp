@@ -2,7 +2,7 @@
 
 #include "transport/text.hpp"
 #include "worker/core/arguments.hpp"
-#include "worker/loader/post.hpp"
+#include "worker/loader/dealer.hpp"
 
 namespace trun::loader {
 namespace {
@@ -101,47 +101,26 @@ Shuffler::Tally Shuffler::count(const EpochOrder& order, std::uint64_t round) {
   Tally tally;
   std::vector<std::size_t> taken(all.size());
   for (std::size_t at = 0; at < blocks.size(); ++at) {
-    if (readers[at] == peers_.rank()) {
-      tally.blocks.push_back(blocks[at]);
-      tally.firsts.push_back(tally.records);
-    }
-    tally.records += all[readers[at]].records.at(taken[readers[at]]++);
+    const std::uint64_t records = all[readers[at]].records.at(taken[readers[at]]++);
+    if (readers[at] == peers_.rank()) tally.own.push_back({blocks[at], tally.records, records});
+    tally.records += records;
   }
   return tally;
 }
 
 std::uint64_t Shuffler::deal(const Tally& tally, const Permutation& turns, Share& share) {
-  const Stretch& stretch = share.stretch;
-  std::vector<std::uint64_t> seated_before;
-  seated_before.reserve(peers_.size());
-  for (Rank rank = 0; rank < peers_.size(); ++rank) {
-    seated_before.push_back(seating_.seated(rank, stretch.begin));
-  }
-  share.reset(seating_.seated(peers_.rank(), stretch.end()) - seated_before[peers_.rank()],
-              data_.row_bytes());
-  Post post(peers_, share);
-  const auto seat = [&](std::uint64_t place, std::string_view record) {
-    const auto [rank, index] = seating_.seat_of(stretch.begin + place);
-    post.send(rank, index - seated_before[rank], record);
-  };
-  const std::uint64_t skipped = tally.records - stretch.records;
-  std::uint64_t number = 0;
-  const Visit route = [&](std::string_view record) {
-    const std::uint64_t turn = turns(number++);
-    if (turn >= skipped) seat(turn - skipped, record);
-    for (std::uint64_t repeat = turn; repeat < stretch.repeats; repeat += tally.records) {
-      seat(stretch.records + repeat, record);
-    }
-  };
+  Dealer dealer(peers_, seating_, turns, share, data_.row_bytes());
+  const Visit visit = [&dealer](std::string_view record) { dealer.deal(record); };
   Receipt own;
   own.problem = problem_of(peers_.rank(), [&] {
-    for (std::size_t at = 0; at < tally.blocks.size(); ++at) {
+    for (std::size_t at = 0; at < tally.own.size(); ++at) {
+      const OwnBlock& block = tally.own[at];
       place_.before_read();
-      number = tally.firsts[at];
-      own.digest += combine(tally.blocks[at], reader_.read(at, route));
+      dealer.begin_block(block.first_record, block.records);
+      own.digest += combine(block.number, reader_.read(at, visit));
     }
   });
-  const Receipt all = post.finish(own);
+  const Receipt all = dealer.finish(own);
   all.problem.raise();
   return all.digest;
 }

@@ -29,16 +29,19 @@ class Shuffler {
   void advance(Walk& walk, Share& share);
 
  private:
-  /// This rank's blocks of a round.
+  struct OwnBlock {
+    std::uint64_t number;
+    std::uint64_t first_record;
+    std::uint64_t records;
+  };
   struct Tally {
-    std::vector<std::uint64_t> blocks;
-    std::vector<std::uint64_t> firsts;  ///< The number of each one's first record.
-    std::uint64_t records = 0;          ///< Of all ranks.
+    std::vector<OwnBlock> own;
+    std::uint64_t records = 0;  ///< Of all ranks.
   };
 
   void shuffle_next(Walk& walk, Share& share);
   [[nodiscard]] Tally count(const EpochOrder& order, std::uint64_t round);
-  /// Sends every record to its seats in the share's stretch. Returns the round's digest.
+  /// Returns the round's digest.
   std::uint64_t deal(const Tally& tally, const Permutation& turns, Share& share);
   [[nodiscard]] std::uint64_t padding_after(std::uint64_t position) const;
 

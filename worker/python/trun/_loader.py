@@ -136,7 +136,7 @@ class ShuffleLoader:
         return self._batches(self._walk)
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the latest batch. It is the same on every rank, so any one may save it."""
+        """The place after the latest batch: the same on every rank, so any one may save it."""
         state = abi.State.from_buffer_copy(self._state)
         numbers = {name: getattr(state, name) for name in abi.STATE_NUMBERS}
         # Some readers of JSON round large numbers.

@@ -262,7 +262,8 @@ class Worker:
         to = memory_of(out, self.device, written=True)
         if (to.type_name, to.length) != (data.type_name, length):
             raise UsageError(
-                f"`out` holds {to.length} {to.type_name}, but the result is {length} {data.type_name}"
+                f"`out` holds {to.length} {to.type_name}, "
+                f"but the result is {length} {data.type_name}"
             )
         if (to.stream is None) != (data.stream is None):
             raise UsageError("one array is on the GPU and the other is not")
