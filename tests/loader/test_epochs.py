@@ -114,7 +114,8 @@ def test_ranks_may_leave_an_epoch_at_any_batch(local):
             assert w.allreduce(array.array("i", [1]))[0] == 3
             loader.epoch(9)
             report(list(loader.epoch(1)))
-        next(loader.epoch(2))
+        list(itertools.islice(loader.epoch(2), 50 * w.rank))
+        w.barrier()
     """
     first, *others = reports(local, 3, body)
     assert sorted(in_order(first)) == sorted(lines)
@@ -168,7 +169,7 @@ def test_memory_is_a_share_of_three_rounds_wherever_the_files_are(local):
     """
     counts, mebibytes = zip(*reports(local, 4, body)[0])
     assert sum(counts) == 800000
-    assert max(mebibytes) < 3.5 * 32 / 4 + 10
+    assert max(mebibytes) < 3 * 32 / 4 + 8
 
 
 def test_a_late_rank_is_named(local):

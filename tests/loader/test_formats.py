@@ -105,6 +105,16 @@ def test_csv_however_it_is_saved(local):
     assert read_all(local, ["parts"])["parts"] == ("a,b", ['1,5" nail', "2,x", "3,y"])
 
 
+def test_large_lines_among_small_ones(local):
+    lines = [f"{at}" + "x" * (at**3 % 9001 if at % 3 else at) for at in range(60)]
+    local.write("mixed.txt", "\n".join(lines))
+    body = """
+        for round_bytes in (20000, 1 << 29):
+            report(list(Loader("mixed.txt", 3, tail="exact", round_bytes=round_bytes).epoch(0)))
+    """
+    assert [sorted(in_order(each)) for each in reports(local, 3, body)] == [sorted(lines)] * 2
+
+
 def test_a_large_csv_is_scanned_in_pieces(local):
     rows = [f'{at},"' + "line\n" * (at**2 % 70001) + '"' for at in range(0, 400, 29)]
     local.write("large.csv", "id,text\n" + "\n".join(rows))
@@ -152,6 +162,7 @@ def test_bad_text_and_tar_files(local):
         "old_mac.txt": (b"a\rb\r", "offset 1", "CR alone"),
         "cut.jsonl": (b'{"a": 1}\n{"a": "}', "offset 9", "truncated"),
         "document.json": (b'[\n  {"a": 1}\n]\n', "not JSON Lines"),
+        "document.jsonl": (b'[\r\n  {"a": 1}\r\n]\r\n', "offset 0", "not JSON Lines"),
         "cut_in_quote.csv": (b'a,b\n1,2\n3,"x\ny', "offset 10", "truncated"),
         "cut_in_row.csv": (b"a,b,c\n1,2,3\n4,5", "offset 12", "truncated"),
         "stray.tsv": (b'a\tb\n1\t"x\n2\t"y z\n', "offset 6", "stray"),

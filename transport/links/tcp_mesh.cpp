@@ -117,8 +117,8 @@ class TcpMesh::TcpLink final : public Link {
   Bytes ahead_;
 };
 
-TcpMesh::TcpMesh(Rank rank, Descriptor listener, const std::string& key)
-    : listener_(std::move(listener)) {
+TcpMesh::TcpMesh(Rank rank, Descriptor listener, const std::string& key, std::size_t crowd)
+    : listener_(std::move(listener)), strangers_max_(strangers_max + crowd) {
   key.copy(own_.key.data(), key_bytes);
   own_.rank = rank;
 }
@@ -142,7 +142,7 @@ void TcpMesh::serve() {
     }
     if (!stranger.socket) return;
     if (hear(stranger)) continue;
-    if (strangers_.size() == strangers_max) strangers_.pop_front();
+    if (strangers_.size() == strangers_max_) strangers_.pop_front();
     strangers_.push_back(std::move(stranger));
   }
 }

@@ -20,7 +20,8 @@ class TcpMesh {
  public:
   static constexpr std::size_t key_bytes = 32;
 
-  TcpMesh(Rank rank, Descriptor listener, const std::string& key);
+  /// `crowd` is how many ranks may call at the same moment.
+  TcpMesh(Rank rank, Descriptor listener, const std::string& key, std::size_t crowd = 0);
   TcpMesh(const TcpMesh&) = delete;
   TcpMesh& operator=(const TcpMesh&) = delete;
 
@@ -49,6 +50,7 @@ class TcpMesh {
 
   Hello own_{};
   Descriptor listener_;
+  std::size_t strangers_max_;
   std::deque<Stranger> strangers_;
   std::map<std::pair<Rank, std::uint32_t>, Descriptor> admitted_;
 };

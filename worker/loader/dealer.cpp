@@ -13,7 +13,7 @@ Dealer::Dealer(Peers& peers, const Seating& seating, const Permutation& turns, S
   for (Rank rank = 0; rank < peers.size(); ++rank) {
     seated_before_.push_back(seating.seated(rank, share.stretch.begin));
   }
-  share.reset(seating.seated(rank_, share.stretch.end()) - seated_before_[rank_], row_bytes);
+  share.make_slots(seating.seated(rank_, share.stretch.end()) - seated_before_[rank_], row_bytes);
 }
 
 void Dealer::begin_block(std::uint64_t first, std::uint64_t count) {

@@ -8,7 +8,7 @@ namespace trun::loader {
 /// Sends each record of a round to its seat in a share's stretch, and to any that repeat it.
 class Dealer {
  public:
-  /// Empties `share`, and begins the exchange. The references must outlive this.
+  /// Makes the slots of `share`, and begins the exchange. The references must outlive this.
   Dealer(Peers& peers, const Seating& seating, const Permutation& turns, Share& share,
          std::uint64_t row_bytes);
 

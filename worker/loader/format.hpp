@@ -83,7 +83,4 @@ void require_readable(const DataFile& file, trun_format format);
 [[nodiscard]] std::uint64_t start_of_text(const DataFile& file);
 [[noreturn]] void fail_for_bare_return(const DataFile& file, std::uint64_t offset);
 
-/// Calls `visit` thrice for each file of a tar record, as trun_loader_members describes.
-void split_members(std::string_view record, const Visit& visit);
-
 }  // namespace trun::loader

@@ -9,7 +9,9 @@ namespace {
 
 constexpr std::size_t none = std::string_view::npos;
 constexpr std::string_view blanks = " \t\r\n";
-constexpr std::uint64_t first_look_bytes = 256;
+// How far a first read looks for the end of a line. Later ones double the line so far.
+constexpr std::uint64_t look_bytes_min = 64;
+constexpr std::uint64_t look_bytes_max = 4096;
 
 /// Whether every string, object and array that `text` opens is closed, and no other.
 bool is_balanced(std::string_view text) {
@@ -37,7 +39,7 @@ struct Line {
 
 /// The last that is not blank. Empty if it is over the limit, which reading it will report.
 Line last_line_of(const DataFile& file, std::uint64_t begin) {
-  for (std::uint64_t bytes = first_look_bytes; bytes <= record_bytes_max; bytes *= 2) {
+  for (std::uint64_t bytes = look_bytes_max / 4; bytes <= record_bytes_max; bytes *= 2) {
     const std::uint64_t from = file.size() - std::min(bytes, file.size() - begin);
     const std::string tail = file.read(from, bytes);
     const std::size_t last = tail.find_last_not_of(blanks);
@@ -47,18 +49,27 @@ Line last_line_of(const DataFile& file, std::uint64_t begin) {
   return {};
 }
 
+[[noreturn]] void fail_as_document(const DataFile& file, std::uint64_t offset) {
+  file.fail(offset,
+            "it is one JSON document, or truncated, and not JSON Lines; write a record to a line, "
+            "as with jq -c '.[]'");
+}
+
 /// Plain text that was cut short looks whole, but JSON does not.
 void check_json(const DataFile& file, std::uint64_t begin) {
   const std::string name = lowercase(file.name());
   if (name.ends_with(".json")) {
     const auto [offset, text] = last_line_of(file, begin);
     if (is_balanced(text) && !(offset == begin && trim(text).starts_with('['))) return;
-    file.fail(offset,
-              "it is one JSON document, or truncated, and not JSON Lines; write a record to a "
-              "line, as with jq -c '.[]'");
+    fail_as_document(file, offset);
   }
   if (!name.ends_with(".jsonl") && !name.ends_with(".ndjson")) return;
-  if (file.size() == begin || file.read(file.size() - 1, 1) == "\n") return;
+  const std::string head = file.read(begin, 3);
+  if (const auto line = trim(split(head, '\n').front());
+      contains(head, "\n") && (line == "[" || line == "{")) {
+    fail_as_document(file, begin);
+  }
+  if (head.empty() || file.read(file.size() - 1, 1) == "\n") return;
   if (const auto [offset, text] = last_line_of(file, begin); !is_balanced(text)) {
     file.fail(offset, "it is truncated inside its last JSON value; copy it again, or end the line");
   }
@@ -79,7 +90,8 @@ class Lines final : public Format {
     const std::size_t start = buffer.size();
     const std::size_t inside = block.end - from;
     const auto held = [&] { return buffer.view().substr(start); };
-    source.file.append_to(buffer, from, inside + first_look_bytes);
+    source.file.append_to(buffer, from,
+                          inside + std::clamp(inside / 16, look_bytes_min, look_bytes_max));
 
     const std::size_t first = is_first ? 0 : held().substr(0, inside - 1).find('\n') + 1;
     if (!is_first && first == 0) {

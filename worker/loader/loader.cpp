@@ -8,6 +8,7 @@
 #include "transport/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/loader/surveying.hpp"
+#include "worker/loader/tar_walk.hpp"
 
 namespace trun::loader {
 namespace {
@@ -229,16 +230,22 @@ const Batch& Loader::next() {
   return batch_;
 }
 
-const Batch& Loader::members() {
+trun_members Loader::members() {
   if (data_->format() != TRUN_FORMAT_TAR) refuse("only the records of tar files have members");
-  members_.clear();
+  member_names_.clear();
+  member_spans_.clear();
   std::size_t at = 0;
   for (const std::uint32_t size : batch_.sizes) {
-    split_members(batch_.bytes.view().substr(at, size),
-                  [this](std::string_view item) { members_.add(item); });
+    TarWalk walk(batch_.bytes.view().substr(at, size));
+    for (bool is_first = true; const auto member = walk.next(); is_first = false) {
+      member_names_.add(is_first ? member->key() : "");
+      member_names_.add(member->field());
+      member_spans_.push_back(at + member->content);
+      member_spans_.push_back(at + member->content + member->size);
+    }
     at += size;
   }
-  return members_;
+  return {member_names_.view(), member_spans_.data()};
 }
 
 trun_loader_state Loader::state() const {

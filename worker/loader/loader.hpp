@@ -20,8 +20,7 @@ class Loader {
   void begin_epoch(std::uint64_t epoch);
   /// Empty at the end of the epoch. After a timeout or an interruption, it may be called again.
   const Batch& next();
-  /// The last batch, as trun_loader_members describes.
-  const Batch& members();
+  [[nodiscard]] trun_members members();
   void leave();
 
   [[nodiscard]] trun_loader_state state() const;
@@ -58,7 +57,8 @@ class Loader {
   std::uint64_t batch_end_ = 0;
   Bookmark reached_;  ///< At `position_`, which may be inside a batch.
   Batch batch_;
-  Batch members_;
+  Batch member_names_;
+  std::vector<std::uint64_t> member_spans_;
 };
 
 }  // namespace trun::loader

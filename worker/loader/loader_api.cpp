@@ -69,10 +69,6 @@ Settings checked_settings(const trun_loader_options& given, std::uint32_t ranks)
   return settings;
 }
 
-trun_batch view_of(const Batch& batch) {
-  return {batch.sizes.size(), batch.sizes.data(), batch.bytes.data(), batch.bytes.size()};
-}
-
 void require_sized(const trun_loader_state* state) {
   if (state == nullptr) refuse("`state` is NULL");
   if (state->size < sizeof *state) refuse("set the `size` of the state to its sizeof");
@@ -119,15 +115,15 @@ trun_status trun_loader_next(trun_loader* loader, trun_batch* batch, trun_loader
   return with_loader(loader, [&](Loader& self) {
     if (batch == nullptr) refuse("`batch` is NULL");
     if (state != nullptr) require_sized(state);
-    *batch = view_of(self.next());
+    *batch = self.next().view();
     if (state != nullptr) *state = self.state();
   });
 }
 
-trun_status trun_loader_members(trun_loader* loader, trun_batch* members) {
+trun_status trun_loader_members(trun_loader* loader, trun_members* members) {
   return with_loader(loader, [&](Loader& self) {
     if (members == nullptr) refuse("`members` is NULL");
-    *members = view_of(self.members());
+    *members = self.members();
   });
 }
 

@@ -20,7 +20,7 @@ std::string prefixed(const std::string& body) {
 
 Peers::Peers(Rank rank, const std::vector<std::string>& endpoints, Descriptor listener,
              const std::string& key)
-    : rank_(rank), mesh_(rank, std::move(listener), key), peers_(endpoints.size()) {
+    : rank_(rank), mesh_(rank, std::move(listener), key, rank), peers_(endpoints.size()) {
   for (Rank other = 0; other < size(); ++other) {
     if (other < rank) {
       peers_[other].link = mesh_.answer(other, Traffic::collective);

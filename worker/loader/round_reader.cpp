@@ -13,20 +13,21 @@ Source RoundReader::open(const DataSet::Located& where) {
   return {*file_, data_.survey(where.file), where.index, where.block};
 }
 
-std::vector<std::uint64_t> RoundReader::count(std::span<const DataSet::Located> blocks) {
+std::vector<std::uint64_t> RoundReader::count(std::span<const DataSet::Located> blocks,
+                                              Share& share) {
   file_.reset();
   tasks_.clear();
-  kept_.resize(0);
+  Buffer& kept = share.clear();
   std::vector<std::uint64_t> counts;
   for (const DataSet::Located& where : blocks) {
     Task& task = tasks_.emplace_back(Task{where});
     std::uint64_t& records = task.where.block.records;
     if (data_.format() == TRUN_FORMAT_LINES) {
       const Source source = open(where);
-      const bool keeps = kept_.size() < kept_bytes_max_;
+      const bool keeps = kept.size() < kept_bytes_max_;
       scratch_.resize(0);
-      const std::string_view loaded = format_.load(source, keeps ? kept_ : scratch_);
-      if (keeps) task.kept = {kept_.size() - loaded.size(), loaded.size(), digest_of(loaded)};
+      const std::string_view loaded = format_.load(source, keeps ? kept : scratch_);
+      if (keeps) task.kept = {kept.size() - loaded.size(), loaded.size()};
       format_.split(source, loaded, [&records](std::string_view /*record*/) { ++records; });
     }
     counts.push_back(records);
@@ -34,13 +35,13 @@ std::vector<std::uint64_t> RoundReader::count(std::span<const DataSet::Located> 
   return counts;
 }
 
-std::uint64_t RoundReader::read(std::size_t index, const Visit& visit) {
+std::uint64_t RoundReader::read(std::size_t index, Share& share, const Visit& visit) {
   const auto& [where, kept] = tasks_[index];
   if (where.block.records == 0) return 0;
   const Source source = open(where);
   scratch_.resize(0);
   const std::string_view loaded =
-      kept ? kept_.view().substr(kept->offset, kept->size) : format_.load(source, scratch_);
+      kept ? share.take_kept(kept->offset, kept->size, scratch_) : format_.load(source, scratch_);
   std::uint64_t left = source.block.records;
   format_.split(source, loaded, [&](std::string_view record) {
     if (left-- == 0) source.file.fail_as_changed(source.block.begin);
@@ -50,7 +51,6 @@ std::uint64_t RoundReader::read(std::size_t index, const Visit& visit) {
     visit(record);
   });
   if (left != 0) source.file.fail_as_changed(source.block.begin);
-  if (kept) return kept->digest;
   // Parquet's rows are as its reader encodes them, which may differ from one run to the next.
   return data_.format() == TRUN_FORMAT_PARQUET ? 0 : digest_of(loaded);
 }

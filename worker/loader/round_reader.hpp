@@ -1,6 +1,7 @@
 #pragma once
 
 #include "worker/loader/data_set.hpp"
+#include "worker/loader/share.hpp"
 
 namespace trun::loader {
 
@@ -12,18 +13,19 @@ class RoundReader {
               std::uint64_t kept_bytes_max)
       : data_(data), format_(format), place_(place), kept_bytes_max_(kept_bytes_max) {}
 
-  /// Begins a round, and returns each block's number of records. Lines must be read for that;
-  /// they are kept for `read`, but a rank that reads for many others has to read some twice.
-  [[nodiscard]] std::vector<std::uint64_t> count(std::span<const DataSet::Located> blocks);
+  /// Begins a round, and returns each block's number of records. Lines must be read for that. They
+  /// are kept in `share`, but a rank that reads for many others has to read some twice.
+  [[nodiscard]] std::vector<std::uint64_t> count(std::span<const DataSet::Located> blocks,
+                                                 Share& share);
 
-  /// Visits exactly the counted records of one of those blocks. Returns a digest of its bytes.
-  std::uint64_t read(std::size_t index, const Visit& visit);
+  /// Visits exactly the counted records of one of those blocks, which must be asked for in order.
+  /// Returns a digest of its bytes.
+  std::uint64_t read(std::size_t index, Share& share, const Visit& visit);
 
  private:
   struct Kept {
     std::size_t offset;
     std::size_t size;
-    std::uint64_t digest;
   };
   struct Task {
     DataSet::Located where;
@@ -39,7 +41,6 @@ class RoundReader {
   std::vector<Task> tasks_;
   std::optional<DataFile> file_;
   std::size_t file_index_ = 0;
-  Buffer kept_;
   Buffer scratch_;
 };
 

@@ -11,11 +11,24 @@ constexpr std::uint64_t prefetch_bytes = 256;
 
 }  // namespace
 
-void Share::reset(std::uint64_t slots, std::uint64_t row_bytes) {
+Buffer& Share::clear() {
+  freed_ = refilled_ = 0;
+  bytes_.resize(0);
+  return bytes_;
+}
+
+std::string_view Share::take_kept(std::size_t offset, std::size_t size, Buffer& target) {
+  target.resize(0);
+  target.append(bytes_.view().substr(offset, size));
+  freed_ = offset + size;
+  return target.view();
+}
+
+void Share::make_slots(std::uint64_t slots, std::uint64_t row_bytes) {
   if (slots >= share_bytes_max / std::max<std::uint64_t>(row_bytes, 1)) reject_size();
   slots_ = slots;
   row_bytes_ = row_bytes;
-  bytes_.resize(slots * row_bytes);
+  if (row_bytes != 0) bytes_.resize(slots * row_bytes);
   index_.resize(row_bytes == 0 ? slots * sizeof(std::uint64_t) : 0);
 }
 

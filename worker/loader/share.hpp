@@ -1,5 +1,6 @@
 #pragma once
 
+#include "worker/include/trun/loader.h"
 #include "worker/loader/buffer.hpp"
 #include "worker/loader/limits.hpp"
 #include "worker/loader/problem.hpp"
@@ -38,6 +39,9 @@ struct Batch {
   Buffer bytes;
   std::vector<std::uint32_t> sizes;
 
+  [[nodiscard]] trun_batch view() const {
+    return {sizes.size(), sizes.data(), bytes.data(), bytes.size()};
+  }
   void clear() {
     bytes.resize(0);
     sizes.clear();
@@ -49,17 +53,31 @@ struct Batch {
 };
 
 /// One rank's records of one round. They come in any order, each with its slot.
+///
+/// Its memory first holds the blocks that the rank has read for the round, and records take their
+/// place as they are dealt: fresh pages cost more than all the rest of a shuffle.
 class Share {
  public:
   Stretch stretch;
 
-  /// With `row_bytes`, every record has that size, and no index is kept.
-  void reset(std::uint64_t slots, std::uint64_t row_bytes);
+  /// Empties it, and returns where blocks may be kept.
+  [[nodiscard]] Buffer& clear();
+  /// Copies a kept block to `target`, and frees its place and all before it.
+  [[nodiscard]] std::string_view take_kept(std::size_t offset, std::size_t size, Buffer& target);
+
+  /// With `row_bytes`, every record has that size, no block was kept, and no index is needed.
+  void make_slots(std::uint64_t slots, std::uint64_t row_bytes);
 
   void put(std::uint64_t slot, std::string_view record) {
     if (slot >= slots_ || (row_bytes_ != 0 && record.size() != row_bytes_)) reject_record();
     if (row_bytes_ != 0) {
       std::memcpy(bytes_.data() + slot * row_bytes_, record.begin(), record.size());
+      return;
+    }
+    if (record.size() < freed_ - refilled_) {
+      index()[slot] = refilled_ << record_size_bits | record.size();
+      std::memcpy(bytes_.data() + refilled_, record.begin(), record.size());
+      refilled_ += record.size();
       return;
     }
     if (bytes_.size() + record.size() >= share_bytes_max) reject_size();
@@ -88,6 +106,8 @@ class Share {
   std::uint64_t slots_ = 0;
   std::uint64_t row_bytes_ = 0;
   Buffer bytes_;
+  std::size_t freed_ = 0;  ///< The start of `bytes_` that no block needs any more.
+  std::size_t refilled_ = 0;
   Buffer index_;
 };
 

@@ -29,8 +29,8 @@ Shuffler::Shuffler(Peers& peers, const DataSet& data, const Settings& settings, 
       place_(place),
       seating_{settings.batch_size, peers.size()},
       format_(make_format(data.format(), settings.parquet)),
-      // Half as much again as a share, for the lines that run past their blocks' ends.
-      reader_(data, *format_, place, settings.round_bytes / peers.size() * 3 / 2 + (1U << 20)) {}
+      // A quarter more than a share, for uneven blocks and the lines that run past their ends.
+      reader_(data, *format_, place, settings.round_bytes / peers.size() * 5 / 4 + (1U << 20)) {}
 
 Walk Shuffler::begin(const Bookmark& start) const {
   return {EpochOrder(data_, settings_.round_bytes, settings_.seed, start.epoch), start};
@@ -63,7 +63,7 @@ void Shuffler::shuffle_next(Walk& walk, Share& share) {
     if (padding_after(walk.position) == 0) return;
   }
   const std::uint64_t round = only_pads ? rounds - 1 - walk.rounds_repeated % rounds : start.round;
-  const Tally tally = count(walk.order, round);
+  const Tally tally = count(walk.order, round, share);
   if (!only_pads && start.offset > tally.records) refuse_state(start);
   stretch.records = only_pads ? 0 : tally.records - start.offset;
   if (only_pads || round + 1 == rounds) {
@@ -78,7 +78,7 @@ void Shuffler::shuffle_next(Walk& walk, Share& share) {
   walk.next = {start.epoch, std::min(start.round + 1, rounds)};
 }
 
-Shuffler::Tally Shuffler::count(const EpochOrder& order, std::uint64_t round) {
+Shuffler::Tally Shuffler::count(const EpochOrder& order, std::uint64_t round, Share& share) {
   const std::vector<std::uint64_t> blocks = order.blocks_of(round);
   std::vector<DataSet::Located> located;
   std::vector<Chore> chores;
@@ -92,7 +92,7 @@ Shuffler::Tally Shuffler::count(const EpochOrder& order, std::uint64_t round) {
     if (readers[at] == peers_.rank()) own.push_back(located[at]);
   }
   Counts counts;
-  counts.problem = problem_of(peers_.rank(), [&] { counts.records = reader_.count(own); });
+  counts.problem = problem_of(peers_.rank(), [&] { counts.records = reader_.count(own, share); });
 
   std::vector<Counts> all;
   for (const std::string& message : peers_.allgather(worker::encode(counts))) {
@@ -117,7 +117,7 @@ std::uint64_t Shuffler::deal(const Tally& tally, const Permutation& turns, Share
       const OwnBlock& block = tally.own[at];
       place_.before_read();
       dealer.begin_block(block.first_record, block.records);
-      own.digest += combine(block.number, reader_.read(at, visit));
+      own.digest += combine(block.number, reader_.read(at, share, visit));
     }
   });
   const Receipt all = dealer.finish(own);

@@ -40,7 +40,7 @@ class Shuffler {
   };
 
   void shuffle_next(Walk& walk, Share& share);
-  [[nodiscard]] Tally count(const EpochOrder& order, std::uint64_t round);
+  [[nodiscard]] Tally count(const EpochOrder& order, std::uint64_t round, Share& share);
   /// Returns the round's digest.
   std::uint64_t deal(const Tally& tally, const Permutation& turns, Share& share);
   [[nodiscard]] std::uint64_t padding_after(std::uint64_t position) const;

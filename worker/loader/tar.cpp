@@ -106,13 +106,4 @@ class Tar final : public Format {
 
 std::unique_ptr<Format> make_tar_format() { return std::make_unique<Tar>(); }
 
-void split_members(std::string_view record, const Visit& visit) {
-  TarWalk walk(record);
-  for (bool is_first = true; const auto member = walk.next(); is_first = false) {
-    visit(is_first ? member->key() : "");
-    visit(member->field());
-    visit(record.substr(member->content, member->size));
-  }
-}
-
 }  // namespace trun::loader

@@ -38,6 +38,14 @@ typedef struct trun_batch {
   size_t bytes;
 } trun_batch;
 
+/* The files in a batch of tar records. */
+typedef struct trun_members {
+  /* Two for each file: its record's key (empty for all but the record's first file), and the rest
+   * of its name after the dot. */
+  trun_batch names;
+  const uint64_t* spans; /* Two for each file: where in the batch's data it begins, and ends. */
+} trun_members;
+
 typedef struct trun_row_group {
   uint64_t offset; /* In the file, for messages. */
   uint64_t bytes;  /* What it counts for in a round. */
@@ -103,9 +111,8 @@ TRUN_API trun_status trun_loader_epoch(trun_loader* loader, uint64_t epoch);
  * NULL, is filled as by trun_loader_save_state. */
 TRUN_API trun_status trun_loader_next(trun_loader* loader, trun_batch* batch,
                                       trun_loader_state* state);
-/* The last batch of tar records, as three items for each file: the record's key (empty for all but
- * its first file), the rest of the file's name after the dot, and its content. */
-TRUN_API trun_status trun_loader_members(trun_loader* loader, trun_batch* members);
+/* Of the latest batch, and valid as long as that is. */
+TRUN_API trun_status trun_loader_members(trun_loader* loader, trun_members* members);
 /* This rank wants no more of the epoch. It still reads for the ranks that do. */
 TRUN_API trun_status trun_loader_leave(trun_loader* loader);
 

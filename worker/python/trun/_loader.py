@@ -6,7 +6,7 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NoReturn, Union
 
 from . import _loader_abi as abi
@@ -116,14 +116,11 @@ class ShuffleLoader:
         found = abi.FORMATS[c.trun_loader_format(handle)]
         header: bytes = c.trun_loader_header(handle, None)
         self.header: bytes | None = header if found == "csv" and header else None
-        self._has_members = as_dicts and found == "tar"
-        self._convert: Callable[[abi.Batch], Any] = batches.as_bytes
-        if as_dicts and found not in ("tar", "parquet"):
-            raise UsageError(f"as_dicts is for tar and Parquet files, and these are {found}")
-        if as_dicts:
-            self._convert = batches.as_samples if found == "tar" else batches.as_rows
-        elif found == "npy":
-            self._convert = batches.array_maker(header)
+        try:
+            self._convert = batches.converter(handle, found, header, as_dicts)
+        except BaseException:
+            self.close()
+            raise
 
     def epoch(self, number: int) -> Iterator[Any]:
         """This rank's batches: from the start, or from a state just loaded for that epoch.
@@ -133,7 +130,9 @@ class ShuffleLoader:
         self._call(c.trun_loader_epoch, _number("the epoch", number))
         self._call(c.trun_loader_save_state, ctypes.byref(self._state))
         self._walk = object()
-        return self._batches(self._walk)
+        iterator = self._batches(self._walk)
+        next(iterator)  # From here on, dropping it leaves the epoch.
+        return iterator
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the latest batch: the same on every rank, so any one may save it."""
@@ -187,6 +186,7 @@ class ShuffleLoader:
         batch = abi.Batch()
         into, state = ctypes.byref(batch), ctypes.byref(self._state)
         try:
+            yield None
             while True:
                 self._claim()  # Until the batch is copied, so that close() cannot free it.
                 try:
@@ -195,8 +195,6 @@ class ShuffleLoader:
                     self._check(c.trun_loader_next(self._open_handle(), into, state))
                     if not batch.count:
                         return
-                    if self._has_members:
-                        self._check(c.trun_loader_members(self._handle, into))
                     records = self._convert(batch)
                 finally:
                     self._lock.release()

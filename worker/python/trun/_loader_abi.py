@@ -22,6 +22,10 @@ class Batch(ctypes.Structure):
     )
 
 
+class Members(ctypes.Structure):
+    _fields_ = (("names", Batch), ("spans", POINTER(c_uint64)))
+
+
 class RowGroup(ctypes.Structure):
     _fields_ = (("offset", c_uint64), ("bytes", c_uint64), ("rows", c_uint64))
 

@@ -4,31 +4,43 @@ from __future__ import annotations
 
 import ast
 import ctypes
+import functools
 import io
+import itertools
 import pickle
 from collections.abc import Callable
 from typing import Any
 
 from ._errors import UsageError
-from ._loader_abi import Batch
+from ._library import c, last_error
+from ._loader_abi import Batch, Members
+
+# From this mean size on, a second copy of a record costs more than a step of Python's for it.
+_LARGE_RECORD = 2048
 
 
 def as_bytes(batch: Batch) -> list[bytes]:
-    # No Python code runs for each record.
-    return list(map(io.BytesIO(batch.data[: batch.bytes]).read, batch.sizes[: batch.count]))
+    data, sizes = batch.data, batch.sizes[: batch.count]
+    if batch.bytes < _LARGE_RECORD * batch.count:
+        return list(map(io.BytesIO(data[: batch.bytes]).read, sizes))
+    return [data[end - size : end] for size, end in zip(sizes, itertools.accumulate(sizes))]
 
 
 def as_rows(batch: Batch) -> list[dict[str, Any]]:
     return list(map(pickle.loads, as_bytes(batch)))
 
 
-def as_samples(members: Batch) -> list[dict[str, Any]]:
+def as_samples(loader: ctypes.c_void_p, batch: Batch) -> list[dict[str, Any]]:
+    members = Members()
+    if status := c.trun_loader_members(loader, ctypes.byref(members)):
+        raise last_error(status)
+    names, spans = iter(as_bytes(members.names)), iter(members.spans[: members.names.count])
+    data = batch.data
     samples: list[dict[str, Any]] = []
-    items = iter(as_bytes(members))
-    for key, field, content in zip(items, items, items):
+    for key, field, begin, end in zip(names, names, spans, spans):
         if key:
             samples.append({"__key__": key.decode(errors="surrogateescape")})
-        samples[-1][field.decode(errors="surrogateescape")] = content
+        samples[-1][field.decode(errors="surrogateescape")] = data[begin:end]
     return samples
 
 
@@ -48,3 +60,13 @@ def array_maker(row_type: bytes) -> Callable[[Batch], Any]:
         return rows
 
     return as_array
+
+
+def converter(
+    loader: ctypes.c_void_p, format: str | None, header: bytes, as_dicts: bool
+) -> Callable[[Batch], Any]:
+    if not as_dicts:
+        return array_maker(header) if format == "npy" else as_bytes
+    if format not in ("tar", "parquet"):
+        raise UsageError(f"as_dicts is for tar and Parquet files, and these are {format}")
+    return functools.partial(as_samples, loader) if format == "tar" else as_rows
