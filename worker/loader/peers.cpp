@@ -103,6 +103,7 @@ bool Peers::read_some(Peer& peer) {
       --expected_;
     }
     if (whole > inbox_bytes_kept) std::string().swap(peer.incoming);
+    return true;
   }
   return moved;
 }
@@ -129,8 +130,12 @@ void Peers::sleep() {
   ::poll(wakeups.sockets.data(), wakeups.sockets.size(), look_interval_ms);
 }
 
-void Peers::drain_to(std::size_t bytes) {
-  advance();
+void Peers::drain_to(std::size_t bytes, const std::function<bool()>& has_room) {
+  for (Peer& peer : peers_) {
+    write_some(peer);
+    while (has_room() && read_some(peer)) {
+    }
+  }
   while (unsent_bytes_ > bytes) {
     if (!advance()) sleep();
   }

@@ -34,8 +34,9 @@ class Peers {
   /// Begins an exchange in which every other rank, or only one, sends to this one.
   void expect(Take take, std::optional<Rank> only = std::nullopt);
   void send(Rank to, std::string prefixed_message);
-  /// Moves what it can, and waits while more than `bytes` are still to be sent.
-  void drain_to(std::size_t bytes);
+  /// Waits while more than `bytes` are still to be sent. Unless it has to wait, it takes in
+  /// messages only as long as `has_room` holds.
+  void drain_to(std::size_t bytes, const std::function<bool()>& has_room);
   void finish();
 
   // Whole exchanges. Rank 0 is the root.
@@ -58,6 +59,7 @@ class Peers {
   void queue(Peer& peer, Message message);
   void send_to_all(const std::string& body);
   bool write_some(Peer& peer);
+  /// Up to the end of one message.
   bool read_some(Peer& peer);
   bool advance();
   void sleep();

@@ -47,7 +47,8 @@ void Post::dispatch(Rank to) {
   // A look at the links takes a system call for each, so there is one for a parcel to each.
   if (bytes_since_look_ < parcel_bytes_ * peers_.size()) return;
   bytes_since_look_ = 0;
-  peers_.drain_to(2 * parcel_bytes_ * peers_.size());
+  peers_.drain_to(2 * parcel_bytes_ * peers_.size(),
+                  [this] { return share_.has_room_for(parcel_bytes_); });
 }
 
 bool Post::take(Rank from, std::string_view message) {

@@ -13,7 +13,8 @@ struct Receipt {
 };
 
 /// One exchange of records: they go out in parcels, and land in their slots of a Share.
-/// What waits to be sent is bounded, and nothing that arrives has to wait, so it cannot deadlock.
+/// What waits to be sent is bounded, and a rank that waits takes in all that comes, so it cannot
+/// deadlock.
 class Post {
  public:
   Post(Peers& peers, Share& share);

@@ -26,6 +26,7 @@ std::string_view Share::take_kept(std::size_t offset, std::size_t size, Buffer& 
 
 void Share::make_slots(std::uint64_t slots, std::uint64_t row_bytes) {
   if (slots >= share_bytes_max / std::max<std::uint64_t>(row_bytes, 1)) reject_size();
+  kept_ = bytes_.size();
   slots_ = slots;
   row_bytes_ = row_bytes;
   if (row_bytes != 0) bytes_.resize(slots * row_bytes);

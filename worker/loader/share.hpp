@@ -85,6 +85,11 @@ class Share {
     bytes_.append(record);
   }
 
+  /// False if that much would need fresh pages now, but not once more blocks are dealt.
+  [[nodiscard]] bool has_room_for(std::size_t bytes) const {
+    return freed_ == kept_ || bytes < freed_ - refilled_;
+  }
+
   /// For a `put` that is soon to come.
   void prefetch(std::uint64_t slot) const {
     if (row_bytes_ != 0) {
@@ -106,6 +111,7 @@ class Share {
   std::uint64_t slots_ = 0;
   std::uint64_t row_bytes_ = 0;
   Buffer bytes_;
+  std::size_t kept_ = 0;
   std::size_t freed_ = 0;  ///< The start of `bytes_` that no block needs any more.
   std::size_t refilled_ = 0;
   Buffer index_;
