@@ -10,6 +10,7 @@ import random
 import re
 import statistics
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -43,6 +44,13 @@ def with_trun(epochs=EPOCHS, **options):
     """Making the loader, with its scan, is part of the time."""
     with trun.ShuffleLoader(w, files, BATCH, tail="exact", **options) as loader:
         yield from map(loader.epoch, range(epochs))
+
+
+def floor(records_in):
+    """Each rank only reads its half of the files into memory, in order, once an epoch."""
+    for _ in range(EPOCHS):
+        held = [Path(name).read_bytes() for name in files[w.rank :: w.world_size]]
+        yield map(records_in, held)
 
 
 class IndexedLines:
@@ -96,6 +104,7 @@ def lines():
             "trun, in rounds of 32 MiB": lambda: with_trun(round_bytes=32 << 20),
             "DataLoader, seek and read": lambda: with_torch(plain),
             "DataLoader, mmap": lambda: with_torch(mapped),
+            "no shuffle: read whole files, and split": lambda: floor(bytes.splitlines),
         }
     )
 
@@ -107,7 +116,16 @@ def tar():
         data = webdataset.WebDataset(files, shardshuffle=8, nodesplitter=webdataset.split_by_node)
         return [data.shuffle(1000).listed(BATCH)] * EPOCHS
 
-    return speeds({"trun": lambda: with_trun(as_dicts=True), "WebDataset": with_webdataset})
+    with tarfile.open(files[0]) as archive:
+        samples = range(len(archive.getnames()) // 2)
+    return speeds(
+        {
+            "trun": lambda: with_trun(as_dicts=True),
+            "trun, in rounds of 32 MiB": lambda: with_trun(as_dicts=True, round_bytes=32 << 20),
+            "WebDataset": with_webdataset,
+            "no shuffle: read whole files, unparsed": lambda: floor(lambda _: samples),
+        }
+    )
 
 
 def mean_entropy(labels):

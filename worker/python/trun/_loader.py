@@ -58,7 +58,7 @@ class ShuffleLoader:
 
     `files` is a file, a folder or a pattern, or a list of those; each host may have any of them.
     `batch_size` is one rank's. `tail` says what becomes of a last global batch that is not full.
-    `round_bytes` is shuffled at once, over all ranks; a rank holds its share of three times that.
+    A round of `round_bytes` is shuffled over all ranks; a rank holds its share of two or three.
     `format` overrides what the files' names say.
 
     A batch is a list of bytes, or an array for .npy. With `as_dicts`, a tar or Parquet record is a
