@@ -1,18 +1,21 @@
 #include "cmd/job_flags.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <cmath>
 
+#include "cmd/detach.hpp"
 #include "cmd/values.hpp"
 #include "orchestrator/hosts/host_pattern.hpp"
 #include "orchestrator/hosts/load.hpp"
+#include "orchestrator/hosts/slurm.hpp"
 #include "orchestrator/output/prefix.hpp"
+#include "orchestrator/output/terminal.hpp"
 #include "orchestrator/plan/environment.hpp"
 #include "orchestrator/staging/project.hpp"
+#include "orchestrator/staging/tree.hpp"
 #include "transport/secret.hpp"
 #include "transport/text.hpp"
 
@@ -50,10 +53,15 @@ std::string current_folder() {
 
 }  // namespace
 
-JobFlags::JobFlags(Flags& flags) {
-  add_placement(flags);
-  add_setting(flags);
+JobFlags::JobFlags(Flags& flags, Offer offer) {
+  flags.section("Hosts");
+  flags.option("-H,--hosts", "FILE|LIST", "A host file, or a list: gpu[01-04]:8,ada@big",
+               [this](const auto& value) { hosts_ = value; });
   add_connections(flags);
+  if (offer == Offer::connections) return;
+  add_placement(flags);
+  if (offer == Offer::placement) return;
+  add_setting(flags);
   add_limits(flags);
   add_restarts(flags);
   add_output(flags);
@@ -61,16 +69,21 @@ JobFlags::JobFlags(Flags& flags) {
 
 void JobFlags::add_placement(Flags& flags) {
   Request& request = spec_.request;
-  flags.section("Hosts and placement");
-  flags.option("-H,--hosts", "FILE|LIST", "hosts.toml, or a list: gpu[01-04]:8,ada@big",
-               [this](const auto& value) { hosts_ = value; });
-  flags.option("-n", "N", "Ranks in all (one per slot; 1 without --hosts)",
+  flags.section("Placement and environment");
+  flags.option("-n,--np", "N", "Ranks in all (one per slot; 1 without --hosts)",
                [&](const auto& value) { request.ranks = parse_count(value, 1, ranks_max); });
-  flags.option("--nproc-per-node", "N", "Ranks on each host", [&](const auto& value) {
-    request.ranks_per_host = parse_count(value, 1, ranks_per_host_max);
-  });
+  flags.option("--nproc,--nproc-per-node", "N", "Ranks on each host; or gpu, cpu, auto",
+               [&](const auto& value) {
+                 if (value.find_first_of("0123456789") == std::string::npos) {
+                   request.rank_per =
+                       static_cast<RankPer>(parse_choice(value, {"gpu", "cpu", "auto"}));
+                 } else {
+                   request.ranks_per_host = parse_count(value, 1, ranks_per_host_max);
+                 }
+               });
   flags.option("--placement", "P", "pack (default), spread, strict-pack, strict-spread",
                [&](const auto& value) {
+                 placement_given_ = true;
                  request.placement = static_cast<Placement>(
                      parse_choice(value, {"pack", "spread", "strict-pack", "strict-spread"}));
                });
@@ -82,20 +95,31 @@ void JobFlags::add_placement(Flags& flags) {
                    [&](const auto& value) { request.exclude.push_back(value); });
   flags.option("--gpus-per-rank", "X", "0, a fraction or a whole number",
                [&](const auto& value) { request.gpus_per_rank = parse_gpu_share(value); });
+  flags.repeatable("-x,--env", "K[=V]", "Set a variable, or forward it from here",
+                   [this](const auto& value) { add_variable(value); });
+  flags.option("--network", "CIDR|NAME", "The network for ranks (chosen by probing)",
+               [this](const auto& value) { spec_.network = NetworkRule::parse(value); });
 }
 
 void JobFlags::add_setting(Flags& flags) {
-  flags.section("The ranks' setting");
-  flags.repeatable("-x,--env", "K[=V]", "Set a variable, or forward it from here",
-                   [this](const auto& value) { add_variable(value); });
+  flags.section("The job");
+  flags.flag("--sync", "Copy this folder to each host, and run there", sync_);
   flags.option("--workdir", "DIR", "Run there; copy and compare nothing",
                [this](const auto& value) {
                  if (value.empty()) throw UsageError("the folder's name is empty");
                  const bool relative = !value.starts_with('/') && !value.starts_with('~');
                  spec_.workdir = relative ? current_folder() + "/" + value : value;
                });
-  flags.option("--network", "CIDR|NAME", "The network for ranks (chosen by probing)",
-               [this](const auto& value) { spec_.network = NetworkRule::parse(value); });
+  flags.flag("--detach", "Print the job's id once it runs, and return", detach_);
+  flags.option("--bind", "WHAT", "numa, core or none (numa with a GPU, else none)",
+               [this](const auto& value) {
+                 spec_.binding =
+                     static_cast<Binding>(1 + parse_choice(value, {"numa", "core", "none"}));
+               });
+  flags.option("--store", "WHO", "Serves PyTorch's store: trun (default) or rank0",
+               [this](const auto& value) {
+                 spec_.serves_store = parse_choice(value, {"trun", "rank0"}) == 0;
+               });
   flags.option("--name", "NAME", "A name for the job, for trun status", [this](const auto& value) {
     if (value.empty() || value == "last" || value.size() > job_name_bytes_max ||
         printable(value) != value) {
@@ -108,10 +132,16 @@ void JobFlags::add_setting(Flags& flags) {
 
 void JobFlags::add_connections(Flags& flags) {
   DialOptions& dial = options_.dial;
-  flags.section("Connections");
-  flags.option("--via", "WAY", "auto (default), libssh or ssh", [&](const auto& value) {
-    dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh"}));
+
+  flags.option("--via", "WAY", "auto (default), libssh, ssh or srun", [&](const auto& value) {
+    dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh", "srun"}));
   });
+  flags.option("--via-exec", "CMD", "A command instead: 'kubectl exec -i {host} --'",
+               [&](const auto& value) {
+                 dial.exec_words = parse_words(value);
+                 if (!contains(value, "{host}"))
+                   throw UsageError("the command needs {host}, as in 'kubectl exec -i {host} --'");
+               });
   flags.flag("--accept-new-host-keys", "Trust unknown keys; never changed or revoked ones",
              dial.accept_new_host_keys);
   flags.option("--connect-timeout", "T", "Limit to reach a host (15s)",
@@ -176,6 +206,7 @@ void JobFlags::add_output(Flags& flags) {
                [this](const auto& value) {
                  pty_ = static_cast<Pty>(parse_choice(value, {"auto", "always", "never"}));
                });
+  flags.flag("--fold", "Merge equal lines from several ranks as [0-63]", console.fold);
   flags.flag("-q,--quiet", "Only errors from trun itself", options_.quiet);
 }
 
@@ -191,11 +222,9 @@ void JobFlags::add_variable(const std::string& text) {
 }
 
 std::optional<TerminalSize> JobFlags::rank_terminal() const {
-  if (pty_ == Pty::never || (pty_ == Pty::automatic && ::isatty(STDOUT_FILENO) != 1))
+  if (pty_ == Pty::never || (pty_ == Pty::automatic && !detach_ && ::isatty(STDOUT_FILENO) != 1))
     return std::nullopt;
-  winsize window{};
-  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0) return TerminalSize{};
-  return TerminalSize{window.ws_row, window.ws_col};
+  return terminal_size();
 }
 
 JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) const {
@@ -204,13 +233,19 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   spec.token = random_hex(token_bytes);
   spec.command = std::move(command);
   spec.terminal = rank_terminal();
-  spec.host_list = hosts_ ? load_hosts(*hosts_, home_folder()) : this_machine();
+  spec.request.pool = at_home == AtHome::pool;
+  if (spec.request.pool && !placement_given_) spec.request.placement = Placement::spread;
+  spec.host_list = hosts_            ? load_hosts(*hosts_, home_folder())
+                   : in_allocation() ? slurm_hosts(current_environment())
+                                     : this_machine();
   spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
+  if (in_allocation()) hosts_read_ = spec.host_list.hosts;
   if (const std::size_t listed = spec.host_list.hosts.size(); spec.restarts.min_hosts > listed) {
     throw UsageError(formatted("--min-hosts is {}, but the job has only {} to choose from",
                                *spec.restarts.min_hosts, count_of(listed, "host")));
   }
-  if (!hosts_ && !spec.request.ranks && !spec.request.ranks_per_host) {
+  if (!hosts_ && !in_allocation() && !spec.request.ranks && !spec.request.ranks_per_host &&
+      !spec.request.rank_per) {
     if (at_home == AtHome::one_rank) spec.request.ranks = 1;
     if (at_home == AtHome::all_gpus) spec.request.ranks_without_gpus = 2;
   }
@@ -218,14 +253,47 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   const Variables environment = current_environment();
   spec.forwarded = forwarded_variables(environment);
   spec.search_paths = forwarded_search_paths(environment);
-  const bool compares_files =
-      spec.workdir.empty() && std::ranges::any_of(spec.host_list.hosts, [](const Host& host) {
-        return !host.is_local && host.workdir.empty();
-      });
-  spec.project = compares_files && !spec.command.empty()
-                     ? describe_project(current_folder(), spec.command)
-                     : Project{.folder = current_folder()};
+  describe_files(spec);
   return spec;
+}
+
+bool JobFlags::in_allocation() const {
+  // A rank's own use of trun stays on its host.
+  return !standalone_ && !environment_value("SLURM_JOB_NODELIST").empty() &&
+         environment_value("TRUN_JOB_ID").empty();
+}
+
+LaunchOptions JobFlags::launch_options() const {
+  LaunchOptions options = options_;
+  Via& via = options.dial.via;
+  if (!options.dial.exec_words.empty()) {
+    if (via != Via::automatic)
+      throw UsageError("--via and --via-exec name two ways to the hosts; choose one");
+    via = Via::exec;
+  } else if (via == Via::automatic && in_allocation() &&
+             (!hosts_ || are_allocated(hosts_read_, current_environment()))) {
+    via = Via::srun;
+  } else if (via == Via::srun && environment_value("SLURM_JOB_ID").empty()) {
+    throw UsageError("--via srun works inside a Slurm allocation, as in: salloc -N2 trun PROGRAM");
+  }
+  return options;
+}
+
+void JobFlags::describe_files(JobSpec& spec) const {
+  if (sync_ && !spec.workdir.empty())
+    throw UsageError("--workdir copies nothing, so it cannot go with --sync; choose one");
+  const bool compares_files = spec.workdir.empty() && !spec.command.empty() &&
+                              std::ranges::any_of(spec.host_list.hosts, [](const Host& host) {
+                                return !host.is_local && host.workdir.empty();
+                              });
+  spec.project = compares_files ? describe_project(current_folder(), spec.command)
+                                : Project{.folder = current_folder()};
+  spec.project.sync = sync_;
+  spec.staged = sync_ && compares_files ? scan_tree(spec.project) : spec.project.files;
+}
+
+std::optional<int> JobFlags::detach(const JobSpec& spec, LaunchOptions& options) const {
+  return detach_ && !spec.dry_run ? detach_job(spec, options) : std::nullopt;
 }
 
 }  // namespace trun

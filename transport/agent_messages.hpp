@@ -22,21 +22,22 @@ struct Problem {
 
 // ---- Before the start ----
 
-/// A file under the launcher's folder that the command needs.
+/// A file, link or folder under the launcher's folder.
 struct ProjectFile {
   std::string path{};          ///< Relative to that folder, with no "..".
-  std::uint32_t argument = 0;  ///< Where the command names it.
+  std::uint32_t argument = 0;  ///< Where the command names it, if it does.
   std::uint64_t size = 0;
-  std::uint32_t mode = 0;
-  std::string digest{};
+  std::uint32_t mode = 0;  ///< With its type, as stat gives it.
+  std::string digest{};    ///< Of a file's content; for a link, its target.
   TRUN_FIELDS(path, argument, size, mode, digest)
 };
 
 struct Project {
-  std::string folder{};       ///< The launcher's current folder.
-  std::string work_folder{};  ///< NAME-HASH, for a host that needs copies.
-  std::vector<ProjectFile> files{};
-  TRUN_FIELDS(folder, work_folder, files)
+  std::string folder{};              ///< The launcher's current folder.
+  std::string work_folder{};         ///< NAME-HASH, for a host that needs copies.
+  std::vector<ProjectFile> files{};  ///< Those that the command names.
+  bool sync = false;
+  TRUN_FIELDS(folder, work_folder, files, sync)
 };
 
 /// The first message: what the job is. Answered by Facts. It comes again before each later plan.
@@ -55,15 +56,17 @@ struct Survey {
   bool find_gpus = false;
   bool answer_probes = false;
   std::uint32_t round = 0;
-  bool is_restart = false;  ///< Then a copy that was edited since the start is no error.
-  TRUN_FIELDS(round, is_restart, job_id, token, host, host_timeout, orphan_grace, command, project,
-              workdir, search_paths, variables, address, find_gpus, answer_probes)
+  bool is_restart = false;             ///< Then a copy that was edited since the start is no error.
+  std::vector<std::string> wrapper{};  ///< Words that go before the command, once that is found.
+  TRUN_FIELDS(wrapper, round, is_restart, job_id, token, host, host_timeout, orphan_grace, command,
+              project, workdir, search_paths, variables, address, find_gpus, answer_probes)
 };
 
 struct Gpu {
   std::uint32_t index = 0;  ///< As nvidia-smi numbers it.
   std::string uuid{};
-  TRUN_FIELDS(index, uuid)
+  std::string pci{};  ///< Its address, as nvidia-smi prints it.
+  TRUN_FIELDS(index, uuid, pci)
 };
 
 struct InterfaceAddress {
@@ -87,8 +90,9 @@ struct Facts {
   std::string network_stack{};   ///< Equal for hosts that share a loopback interface.
   std::uint16_t free_port = 0;
   bool needs_copy = false;
-  std::uint32_t round = 0;  ///< The survey's.
-  TRUN_FIELDS(round, problems, notes, cores, gpus, gpu_mask, addresses, listed_address,
+  std::uint32_t round = 0;        ///< The survey's.
+  std::uint16_t second_port = 0;  ///< Free too, for JAX.
+  TRUN_FIELDS(second_port, round, problems, notes, cores, gpus, gpu_mask, addresses, listed_address,
               network_stack, free_port, needs_copy)
 };
 
@@ -113,7 +117,9 @@ struct ProbeResult {
 
 /// Answered by FilesWanted if the work folder is out of date, and in the end by Staged.
 struct Stage {
-  TRUN_FIELDS()
+  static constexpr Lane lane = Lane::bulk;
+  std::vector<ProjectFile> files{};
+  TRUN_FIELDS(files)
 };
 
 struct FilesWanted {
@@ -121,19 +127,21 @@ struct FilesWanted {
   TRUN_FIELDS(files)
 };
 
-/// An empty chunk ends the file.
 struct FileChunk {
   static constexpr Lane lane = Lane::bulk;
   std::uint32_t file = 0;
   std::string bytes{};
-  TRUN_FIELDS(file, bytes)
+  bool last = false;
+  TRUN_FIELDS(file, bytes, last)
 };
 
 struct Staged {
   std::optional<Problem> problem{};
   std::string folder{};
-  bool copied = false;
-  TRUN_FIELDS(problem, folder, copied)
+  std::uint32_t copied = 0;
+  std::uint32_t removed = 0;
+  std::vector<std::string> set_aside{};  ///< What was in the way, and is not as trun left it.
+  TRUN_FIELDS(problem, folder, copied, removed, set_aside)
 };
 
 // ---- Ranks ----
@@ -142,6 +150,17 @@ struct TerminalSize {
   std::uint16_t rows = 24;
   std::uint16_t columns = 80;
   TRUN_FIELDS(rows, columns)
+};
+
+/// `automatic` is `numa` for a rank with a GPU, else `none`.
+enum class Binding : std::uint8_t { automatic, numa, core, none };
+
+/// For the host that is to serve PyTorch's store.
+struct StoreOrder {
+  std::uint16_t port = 0;
+  std::vector<std::string> listen_on{};
+  std::vector<std::string> admitted{};  ///< The addresses of the job's hosts.
+  TRUN_FIELDS(port, listen_on, admitted)
 };
 
 /// Answered by Started.
@@ -154,7 +173,15 @@ struct Start {
   std::optional<TerminalSize> terminal{};
   std::uint32_t output_credit = 0;  ///< Bytes, for each stream.
   std::uint32_t attempt = 0;
-  TRUN_FIELDS(attempt, first_rank, variables, defaults, rank_variables, stdin_rank, terminal,
+  bool is_pool = false;  ///< Then rank 0 is the driver, and the others can be replaced.
+  bool terminal_for_rank_0 = true;
+  std::vector<std::vector<std::uint32_t>> rank_gpus{};  ///< As nvidia-smi numbers them.
+  Binding binding = Binding::automatic;
+  std::optional<StoreOrder> store{};
+  std::uint32_t world_size = 1;
+  std::string process_mapping{};  ///< PMI's; empty if it would be too long.
+  TRUN_FIELDS(binding, store, world_size, process_mapping, rank_gpus, is_pool, terminal_for_rank_0,
+              attempt, first_rank, variables, defaults, rank_variables, stdin_rank, terminal,
               output_credit)
 };
 
@@ -172,7 +199,8 @@ struct RankExited {
   std::string last_words{};      ///< After a failure: the end of its stderr, or its error file.
   std::uint64_t peak_bytes = 0;
   bool out_of_memory = false;  ///< The OOM killer has just struck there.
-  TRUN_FIELDS(rank, wait_status, signal_sent, last_words, peak_bytes, out_of_memory)
+  bool left_mpi_open = false;  ///< It called MPI_Init, and not MPI_Finalize.
+  TRUN_FIELDS(rank, wait_status, signal_sent, last_words, peak_bytes, out_of_memory, left_mpi_open)
 };
 
 /// Ends the attempt on the host; a second one can shorten the grace. Answered by Finished.
@@ -323,12 +351,129 @@ struct RankAlarm {
   TRUN_FIELDS(rank, group, alarm)
 };
 
+struct RankUsage {
+  Rank rank = 0;
+  std::uint32_t cpu_percent = 0;
+  std::uint64_t memory_bytes = 0;
+  std::optional<std::uint32_t> gpu_percent{};  ///< Of its GPUs, whoever uses them.
+  std::optional<std::uint64_t> gpu_memory_bytes{};
+  TRUN_FIELDS(rank, cpu_percent, memory_bytes, gpu_percent, gpu_memory_bytes)
+};
+
+/// Every few seconds.
+struct Usage {
+  std::vector<RankUsage> ranks{};
+  TRUN_FIELDS(ranks)
+};
+
+// ---- Programs that know nothing of trun ----
+
+/// The rank has called MPI_Abort, or its PMI barrier has failed. It waits to be killed.
+struct RankAborted {
+  Rank rank = 0;
+  std::int32_t code = 1;
+  std::string last_words{};
+  TRUN_FIELDS(rank, code, last_words)
+};
+
+/// From the host of PyTorch's store, when it changes.
+struct StoreState {
+  std::uint64_t joins = 0;  ///< Clients that have come in init_process_group.
+  bool has_clients = false;
+  std::string refused{};  ///< The first address that was turned away.
+  bool operator==(const StoreState&) const = default;
+  TRUN_FIELDS(joins, has_clients, refused)
+};
+
+/// The store cannot tell its clients' ranks, but their hosts can. Answered by StoreClients.
+struct AskStoreClients {
+  std::uint16_t port = 0;
+  TRUN_FIELDS(port)
+};
+
+struct StoreClients {
+  std::vector<Rank> ranks{};
+  TRUN_FIELDS(ranks)
+};
+
+// ---- Outside a job ----
+
+/// Answered by Inspection.
+struct Inspect {
+  TRUN_FIELDS()
+};
+
+struct GpuState {
+  std::uint32_t index = 0;
+  std::string model{};
+  std::uint64_t used_bytes = 0;
+  std::uint64_t total_bytes = 0;
+  std::vector<std::string> users{};  ///< Each like "ada (python, pid 12)".
+  TRUN_FIELDS(index, model, used_bytes, total_bytes, users)
+};
+
+/// Texts are empty for what the host lacks.
+struct Inspection {
+  double asked_at = 0;  ///< By the host's calendar clock, as is the next.
+  double answered_at = 0;
+  std::string user{};
+  std::string cpu{};
+  std::vector<GpuState> gpus{};
+  std::string driver{};
+  std::string nccl{};
+  std::string python{};
+  std::uint64_t disk_bytes = 0;  ///< Free, at home.
+  std::uint64_t shm_bytes = 0;
+  std::uint64_t open_files = 0;  ///< The soft limits that ranks get.
+  std::uint64_t locked_bytes = 0;
+  std::uint64_t processes = 0;
+  bool has_rdma = false;
+  TRUN_FIELDS(asked_at, answered_at, user, cpu, gpus, driver, nccl, python, disk_bytes, shm_bytes,
+              open_files, locked_bytes, processes, has_rdma)
+};
+
+/// Removes uploaded binaries that nothing runs. Answered by Swept.
+struct Sweep {
+  Duration older_than{};
+  TRUN_FIELDS(older_than)
+};
+
+struct Swept {
+  std::uint32_t files = 0;
+  std::uint64_t bytes = 0;
+  TRUN_FIELDS(files, bytes)
+};
+
+// ---- A pool ----
+
+/// Answered by Respawned.
+struct Respawn {
+  Rank rank = 0;
+  std::uint32_t generation = 0;
+  TRUN_FIELDS(rank, generation)
+};
+
+/// Without a pid, the RankExited that says why follows at once.
+struct Respawned {
+  Rank rank = 0;
+  std::int32_t pid = 0;
+  TRUN_FIELDS(rank, pid)
+};
+
+struct KillRank {
+  Rank rank = 0;
+  TRUN_FIELDS(rank)
+};
+
 using ToAgent =
     std::variant<Survey, Probe, Stage, FileChunk, Start, Stop, Heartbeat, OutputCredit, Input,
-                 ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause, AskStacks>;
+                 ReleasePayloads, Release, RankAlarm, Dismiss, SendSignal, Pause, AskStacks,
+                 Respawn, KillRank, PoolNews, Inspect, Sweep, AskStoreClients>;
 using FromAgent =
     std::variant<Facts, ProbeResult, FilesWanted, Staged, Started, RankExited, Leaving, Finished,
-                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks>;
+                 Heartbeat, Output, InputCredit, Arrivals, Withdrawal, RankReport, Pause, Stacks,
+                 Respawned, PoolOrder, PoolCounts, Usage, Inspection, Swept, RankAborted,
+                 StoreState, StoreClients>;
 
 struct Encoded {
   Lane lane;

@@ -3,10 +3,12 @@
 #include <sys/types.h>
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace trun {
@@ -26,6 +28,8 @@ struct Command {
   std::string folder{};                                   ///< Inherited if empty.
   std::array<int, 3> standard_streams{-1, -1, -1};        ///< -1 is /dev/null.
   bool dies_with_parent = true;
+  std::optional<std::pair<int, int>> extra_descriptor{};  ///< Its number here, and in the child.
+  std::vector<std::uint32_t> cpus{};                      ///< Inherited if empty.
 };
 
 struct Spawned {
@@ -40,6 +44,7 @@ struct Spawned {
 
 /// Raises the soft limit on open files to the hard one, for this process alone.
 void raise_open_file_limit();
+[[nodiscard]] std::uint64_t open_file_limit_of_children();
 
 /// The first executable file called `name` in a colon-separated list of folders.
 [[nodiscard]] std::optional<std::string> find_in_path(std::string_view name, std::string_view path);

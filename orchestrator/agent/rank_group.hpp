@@ -1,11 +1,15 @@
 #pragma once
 
+#include "orchestrator/agent/connections_of.hpp"
 #include "orchestrator/agent/keeper.hpp"
+#include "orchestrator/agent/pmi_port.hpp"
 #include "orchestrator/agent/post_mortem.hpp"
 #include "orchestrator/agent/preparation.hpp"
 #include "orchestrator/agent/rendezvous_port.hpp"
 #include "orchestrator/agent/scratch.hpp"
 #include "orchestrator/agent/stack_reader.hpp"
+#include "orchestrator/agent/store_port.hpp"
+#include "orchestrator/agent/usage_meter.hpp"
 
 namespace trun {
 
@@ -31,8 +35,19 @@ class RankGroup {
   void receive(const Release& release) { rendezvous_.release(release); }
   void receive(const RankAlarm& alarm) { rendezvous_.sound(alarm); }
   void receive(AskStacks ask);
+  void receive(AskStoreClients ask) { send_(StoreClients{ranks_connected_to(ask.port, running_)}); }
+  void receive(const Respawn& respawn);
+  void receive(const KillRank& kill) {
+    order({KeeperOrder::Kind::kill, {}, 0, kill.rank - start_.first_rank});
+  }
+  void receive(const PoolNews& news) { rendezvous_.tell_driver(news); }
 
  private:
+  using Streams = std::array<Descriptor, 4>;  ///< The last is PMI's.
+
+  [[nodiscard]] Streams open_streams(Rank rank);
+  [[nodiscard]] Command command_of(std::uint32_t local_rank, int generation,
+                                   const Environment& shared, const Streams& streams) const;
   [[nodiscard]] Environment shared_environment() const;
   [[nodiscard]] std::string error_file(std::uint32_t local_rank) const;
   void report_exit(const KeeperReport& report);
@@ -50,12 +65,16 @@ class RankGroup {
   OutputReader output_;
   std::optional<InputWriter> input_;
   RendezvousPort rendezvous_;
+  PmiPort pmi_;
+  std::optional<StorePort> store_;
+  std::vector<std::vector<std::uint32_t>> cpus_;  ///< By local rank.
   Descriptor keeper_socket_;
   std::optional<Watcher> keeper_watcher_;
   std::string reports_;
   Started started_;
   std::map<Rank, pid_t> running_;
   OomWatch oom_;
+  std::optional<UsageMeter> meter_;
   std::unique_ptr<StackReader> stack_reader_;
   Finished finished_;
 };

@@ -30,6 +30,7 @@ RendezvousPort::RendezvousPort(EventLoop& loop, std::string token, const Start& 
     : loop_(loop),
       token_(std::move(token)),
       first_rank_(start.first_rank),
+      is_pool_(start.is_pool),
       send_(std::move(send)),
       ranks_(start.rank_variables.size()),
       counter_(std::uint64_t{start.attempt} << 44),
@@ -81,6 +82,17 @@ void RendezvousPort::receive(ClientId id, std::string_view message) {
     send_(RankReport{client.rank, std::move(*report)});
     return;
   }
+  if (const auto* order = std::get_if<PoolOrder>(&decoded);
+      order != nullptr && is_pool_ && client.rank == 0) {
+    client.drives_pool = true;
+    send_(*order);
+    return;
+  }
+  if (const auto* counts = std::get_if<PoolCounts>(&decoded);
+      counts != nullptr && is_pool_ && client.rank == 0) {
+    send_(*counts);
+    return;
+  }
   Call* call = std::get_if<Call>(&decoded);
   if (call == nullptr || client.calling || call->payload.size() > payload_bytes_max ||
       call->signature.name.size() > collective_name_bytes_max ||
@@ -88,7 +100,18 @@ void RendezvousPort::receive(ClientId id, std::string_view message) {
     throw ProtocolError("a call that the protocol does not allow");
   }
   client.group = call->position.group;
-  client.call = std::move(*call);
+  enqueue(id, std::move(*call));
+}
+
+void RendezvousPort::call_for(Rank rank, Call call, OnAnswer on_answer) {
+  const ClientId id = ++counter_;
+  clients_[id] = {.channel = nullptr, .rank = rank, .on_answer = std::move(on_answer)};
+  enqueue(id, std::move(call));
+}
+
+void RendezvousPort::enqueue(ClientId id, Call call) {
+  Client& client = clients_.at(id);
+  client.call = std::move(call);
   client.calling = true;
   RankCalls& calls = calls_of(client.rank);
   calls.clients.push_back(id);
@@ -143,9 +166,13 @@ void RendezvousPort::release(const Release& release) {
     RankCalls& calls = calls_of(ticket.rank);
     if (calls.serial != ticket.serial) continue;  // The caller has left.
     Client& client = clients_.at(calls.clients.front());
-    if (payloads) client.channel->send(Lane::control, payloads);
-    tell(*client.channel, release.verdict);
-    client.calling = false;
+    if (client.channel) {
+      if (payloads) client.channel->send(Lane::control, payloads);
+      tell(*client.channel, release.verdict);
+      client.calling = false;
+    } else {
+      clients_.extract(calls.clients.front()).mapped().on_answer(release.verdict, payloads);
+    }
     calls.clients.pop_front();
     --ranks_calling_;
     answered.push_back(ticket.rank);
@@ -157,6 +184,13 @@ void RendezvousPort::sound(const RankAlarm& alarm) {
   for (const auto& [id, client] : clients_) {
     if (client.rank != alarm.rank || client.group != alarm.group) continue;
     client.channel->send(Lane::control, share(encode_variant(ToRank(alarm.alarm))));
+  }
+}
+
+void RendezvousPort::tell_driver(const PoolNews& news) {
+  for (const auto& [id, client] : clients_) {
+    if (client.drives_pool)
+      client.channel->send(Lane::control, share(encode_variant(ToRank(news))));
   }
 }
 

@@ -19,6 +19,10 @@ class RendezvousPort {
   void hold(ReleasePayloads payloads);
   void release(const Release& release);
   void sound(const RankAlarm& alarm);
+  void tell_driver(const PoolNews& news);
+  using OnAnswer = std::function<void(const Verdict&, const SharedBytes& payloads)>;
+  /// A call on a rank's behalf. The payloads come as an encoded ToRank, one for all ranks.
+  void call_for(Rank rank, Call call, OnAnswer on_answer);
   /// Nothing goes to the launcher after this.
   void close() {
     send_ = [](const FromAgent&) {};
@@ -31,7 +35,9 @@ class RendezvousPort {
     Rank rank = 0;
     std::optional<Call> call{};  ///< Until it is passed on.
     bool calling = false;
+    bool drives_pool = false;
     std::uint64_t group = 0;  ///< Of its Worker, while that is open.
+    OnAnswer on_answer{};     ///< In place of a channel.
   };
   /// Several processes of one rank may call at once; the rank takes them in turn.
   struct RankCalls {
@@ -42,6 +48,7 @@ class RendezvousPort {
   void admit(std::string_view message, std::unique_ptr<Channel>& caller);
   void receive(ClientId id, std::string_view message);
   void forget(ClientId id);
+  void enqueue(ClientId id, Call call);
   void pass_on_next(Rank rank);
   void send_batch();
   RankCalls& calls_of(Rank rank) { return ranks_.at(rank - first_rank_); }
@@ -49,6 +56,7 @@ class RendezvousPort {
   EventLoop& loop_;
   std::string token_;
   Rank first_rank_;
+  bool is_pool_;
   SendToLauncher send_;
   std::vector<RankCalls> ranks_;
   std::map<ClientId, Client> clients_;

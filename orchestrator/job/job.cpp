@@ -177,12 +177,17 @@ void Job::start_ranks() {
   plans_left_ = plans_per_attempt_max;
   status_.attempt = history_.attempt;
   status_.restarted_after = std::exchange(status_.failure, std::nullopt);
-  run_ = std::make_unique<Run>(context_, startup_->plan(), may_restart());
+  run_ = std::make_unique<Run>(context_, startup_->plan(), startup_->master_port(), may_restart());
   context_.actions.emplace_back(action::OpenStreams{});
   for (auto& [host, start] : startup_->start_messages()) context_.send({host}, std::move(start));
   for (const HostIndex host : connections_.open_hosts()) {
     if (!is_busy(host) && !history_.absent.contains(host)) connections_.close(host);
   }
+}
+
+std::string Job::progress() const {
+  if (phase_ == Phase::starting) return startup_->describe_wait();
+  return phase_ == Phase::running ? run_->progress() : "";
 }
 
 bool Job::may_restart() const { return !aborted_ && status_.attempt < spec_.restarts.most; }

@@ -15,18 +15,22 @@ constexpr Duration slow_stop = 1s;
 // A failing rank often closes its connections well before it exits. After an echo, it gets this
 // long to end by itself, because SIGTERM would wipe out its exit status.
 constexpr Duration cause_wait = 3s;
+constexpr std::size_t tail_bytes_max = 400;
+constexpr std::size_t last_lines_shown_max = 8;
 
 }  // namespace
 
-Run::Run(Context& context, Plan plan, bool may_restart)
+Run::Run(Context& context, Plan plan, std::uint16_t master_port, bool may_restart)
     : context_(context),
       status_(context.status),
       plan_(std::move(plan)),
       may_restart_(may_restart),
       collectives_(plan_, context.spec.timing),
+      store_(context, plan_, master_port),
       hosts_starting_(plan_.nodes.size()),
       ranks_left_(plan_.world_size()) {
   status_.ranks.clear();
+  if (plan_.is_pool) pool_.emplace(context_, plan_);
   for (const Node& node : plan_.nodes) {
     nodes_[node.host] = &node;
     busy_.insert(node.host);
@@ -46,21 +50,17 @@ void Run::receive(HostIndex host, FromAgent message) {
             on_exit(exited);
           },
           [&](const Finished& finished) { on_finished(host, finished); },
-          [&](Output& output) {
-            check_rank(host, output.rank);
-            if (output.stream > Stream::err) throw ProtocolError("output on an unknown stream");
-            hangs_.note_activity();
-            collectives_.note_output(output.rank, output.bytes);
-            actions.emplace_back(action::Print{host, std::move(output)});
-          },
+          [&](Output& output) { on_output(host, std::move(output)); },
+          [&](const Usage& usage) { on_usage(host, usage); },
+          [&](const RankAborted& aborted) { on_abort(host, aborted); },
+          [&](const StoreState& state) { store_.update(state); },
+          [&](const StoreClients& clients) { store_.receive(host, clients); },
           [&](const InputCredit& credit) { actions.emplace_back(action::ReadStdin{credit.bytes}); },
-          [&](Arrivals& batch) {
-            for (Arrival& arrival : batch.arrivals) {
-              check_rank(host, arrival.ticket.rank);
-              const std::size_t before = actions.size();
-              collectives_.arrive(std::move(arrival), now, actions);
-              if (actions.size() > before) hangs_.note_activity();
-            }
+          [&](Arrivals& batch) { arrive(host, std::move(batch)); },
+          [&](const Respawned& news) { pool_for(host, news.rank).on_respawn(news); },
+          [&](const PoolOrder& order) { pool_for(host, 0).obey(order); },
+          [&](const PoolCounts& counts) {
+            if (pool_for(host, 0).count(counts)) hangs_.note_activity();
           },
           [&](const Withdrawal& withdrawal) {
             check_rank(host, withdrawal.ticket.rank);
@@ -83,6 +83,38 @@ void Run::receive(HostIndex host, FromAgent message) {
       message);
 }
 
+void Run::on_output(HostIndex host, Output output) {
+  check_rank(host, output.rank);
+  if (output.stream > Stream::err) throw ProtocolError("output on an unknown stream");
+  hangs_.note_activity();
+  RankStatus& rank = status_.ranks[output.rank];
+  keep_end(rank.tail, output.bytes, tail_bytes_max);
+  rank.last_output = context_.now;
+  context_.actions.emplace_back(action::Print{host, std::move(output)});
+}
+
+void Run::on_usage(HostIndex host, const Usage& usage) {
+  for (const RankUsage& each : usage.ranks) {
+    check_rank(host, each.rank);
+    status_.ranks[each.rank].usage = each;
+  }
+}
+
+void Run::arrive(HostIndex host, Arrivals batch) {
+  for (Arrival& arrival : batch.arrivals) {
+    check_rank(host, arrival.ticket.rank);
+    const std::size_t before = context_.actions.size();
+    collectives_.arrive(std::move(arrival), context_.now, context_.actions);
+    if (context_.actions.size() > before) hangs_.note_activity();
+  }
+}
+
+Pool& Run::pool_for(HostIndex host, Rank rank) {
+  check_rank(host, rank);
+  if (!pool_) throw ProtocolError("a pool's message in another job");
+  return *pool_;
+}
+
 void Run::check_rank(HostIndex host, Rank rank) const {
   if (rank >= plan_.world_size() || plan_.node_of(rank).host != host) {
     throw ProtocolError(formatted("rank {} is not on this host", rank));
@@ -92,6 +124,7 @@ void Run::check_rank(HostIndex host, Rank rank) const {
 void Run::on_started(HostIndex host, const Started& started) {
   const Node& node = *nodes_.at(host);
   const std::size_t count = started.pids.size();
+  if (status_.ranks[node.first_rank].state == State::lost) return;
   if (status_.ranks[node.first_rank].state != State::starting ||
       (started.problem ? count >= node.rank_count : count != node.rank_count)) {
     throw ProtocolError("a start that does not match the plan");
@@ -109,23 +142,41 @@ void Run::on_started(HostIndex host, const Started& started) {
           rank, node.name},
          context_.spec.timing.failure_grace);
   }
-  if (--hosts_starting_ == 0 && !is_stopping()) status_.state = State::running;
+  if (!started.problem && --hosts_starting_ == 0 && !is_stopping()) status_.state = State::running;
 }
 
 void Run::on_exit(const RankExited& exited) {
   RankStatus& rank = status_.ranks[exited.rank];
+  if (rank.state == State::lost) return;
   if (rank.state != State::running) throw ProtocolError("the exit of a rank that was not running");
   const int code = exit_code_of(exited.wait_status);
   rank.exit_code = code;
+  rank.usage.reset();
   rank.state = code == 0 ? State::succeeded : State::failed;
   if (exited.signal_sent != 0) rank.state = State::stopped;
   ++context_.revision;
-  --ranks_left_;
+  if (pool_ && exited.rank > 0) {
+    if (!is_stopping() && exited.signal_sent == 0) pool_->on_exit(exited);
+    return;
+  }
+  ranks_left_ = pool_ ? 0 : ranks_left_ - 1;
   blame_.add(exited, rank.pid.value_or(0),
              collectives_.cause_of_exit(exited.rank, code, context_.now));
+  stop_if_certain();
+  collectives_.rank_exited(exited.rank, context_.now, context_.actions);
+}
+
+void Run::on_abort(HostIndex host, const RankAborted& aborted) {
+  check_rank(host, aborted.rank);
+  if (is_stopping() && !blame_.has_failure()) return;
+  blame_.add(aborted, status_.ranks[aborted.rank].pid.value_or(0),
+             collectives_.cause_of_exit(aborted.rank, 1, context_.now));
+  stop_if_certain();
+}
+
+void Run::stop_if_certain() {
   if (blame_.has_failure()) stop_due_ = std::min(stop_due_, context_.now + cause_wait);
   if (ranks_left_ == 0 || blame_.is_certain()) begin_stop(context_.spec.timing.failure_grace);
-  collectives_.rank_exited(exited.rank, context_.now, context_.actions);
 }
 
 void Run::on_finished(HostIndex host, const Finished& finished) {
@@ -145,6 +196,10 @@ void Run::on_finished(HostIndex host, const Finished& finished) {
 void Run::lose_host(HostIndex host, const std::string& reason) {
   if (!lost_.insert(host).second) return;
   const Node& node = *nodes_.at(host);
+  if (pool_ && node.first_rank > 0) {
+    pool_->lose(node, reason);
+    return;
+  }
   std::vector<Rank> ranks;
   for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
     if (!has_ended(status_.ranks[rank].state)) ranks.push_back(rank);
@@ -154,9 +209,9 @@ void Run::lose_host(HostIndex host, const std::string& reason) {
                  formatted("host {} lost after its ranks had ended: {}", node.name, reason));
     return;
   }
-  const std::string text =
-      formatted("host {} lost, with {} {}: {}", node.name, ranks.size() == 1 ? "rank" : "ranks",
-                format_ranges(ranks), reason);
+  const std::string with =
+      pool_ ? "the driver" : (ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(ranks);
+  const std::string text = formatted("host {} lost, with {}: {}", node.name, with, reason);
   if (blame_.is_certain()) context_.say(Tone::warning, text);
   stop({FailureKind::host, exit_status::host, text, ranks.front(), node.name},
        context_.spec.timing.failure_grace);
@@ -177,8 +232,9 @@ void Run::tick(const event::Tick& tick) {
     return;
   }
   if (tick.reader_is_behind) hangs_.note_activity();
-  collectives_.warn_of_long_wait(context_.now, context_.actions);
+  store_.tick();
   publish_waiting();
+  warn_of_long_wait();
   hangs_.check();
 }
 
@@ -194,12 +250,34 @@ void Run::collect_stacks() {
 
 void Run::publish_waiting() {
   auto waiting = collectives_.waiting(context_.now);
+  if (!waiting) waiting = store_.waiting();
   const auto& before = status_.waiting;
   // A reader works out the time from the record, so a wait that only grows is no change.
   const bool same = waiting && before && waiting->description == before->description &&
                     waiting->missing == before->missing && waiting->waited > before->waited;
   if (!same && (waiting || before)) ++context_.revision;
   status_.waiting = std::move(waiting);
+}
+
+void Run::warn_of_long_wait() {
+  const Duration interval = context_.spec.timing.barrier_warn;
+  const std::optional<WaitingStatus>& wait = status_.waiting;
+  if (interval == 0ms || !wait || wait->waited < interval ||
+      context_.now - last_warning_ < interval)
+    return;
+  last_warning_ =
+      context_.now - wait->waited % interval;  // On the beat, so that warnings do not drift.
+  std::string text = formatted("{} has waited {} for {}", wait->description,
+                               format_duration(wait->waited - wait->waited % interval),
+                               describe_absent(plan_, wait->missing));
+  for (const Rank rank :
+       std::span(wait->missing).first(std::min(wait->missing.size(), last_lines_shown_max))) {
+    const std::string line = last_line(status_.ranks[rank].tail);
+    text += formatted("\n  {} {}{}", plan_.describe(std::array{rank}),
+                      has_ended(status_.ranks[rank].state) ? "has exited, and " : "",
+                      line.empty() ? "has printed nothing" : "last printed: " + line);
+  }
+  context_.say(Tone::warning, std::move(text));
 }
 
 void Run::stop(const Failure& cause, Duration grace) {

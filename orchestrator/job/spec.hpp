@@ -26,7 +26,10 @@ struct JobSpec {
   std::string token;
   std::string name;
   std::vector<std::string> command;
+  std::vector<std::string>
+      wrapper;  ///< Words that go before the command, once a host has found it.
   Project project;
+  std::vector<ProjectFile> staged;  ///< What a host that needs copies gets.
   std::string workdir;
 
   HostList host_list;  ///< Only the hosts that the request allows.
@@ -39,6 +42,9 @@ struct JobSpec {
 
   std::optional<Rank> stdin_rank = 0;
   std::optional<TerminalSize> terminal;
+  bool terminal_for_rank_0 = true;
+  Binding binding = Binding::automatic;
+  bool serves_store = true;
   /// The highest rank that a flag names, with that flag, to be checked against the plan.
   std::map<std::string, Rank> ranks_named;
 
@@ -46,5 +52,9 @@ struct JobSpec {
   Restarts restarts;
   bool dry_run = false;
 };
+
+/// What the user sets for the ranks of one host, in any way.
+[[nodiscard]] Variables user_variables(const JobSpec& spec, HostIndex index);
+[[nodiscard]] Survey survey_of(const JobSpec& spec, HostIndex index);
 
 }  // namespace trun

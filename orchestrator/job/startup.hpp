@@ -42,13 +42,13 @@ class Startup {
   [[nodiscard]] std::optional<Failure> failure() const;
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] std::vector<std::pair<HostIndex, Start>> start_messages() const;
+  [[nodiscard]] std::uint16_t master_port() const;
   /// What is taking the time, for a note or a timeout.
   [[nodiscard]] std::string describe_wait() const;
 
  private:
   enum class Step : std::uint8_t { surveying, preparing, done };
 
-  [[nodiscard]] Variables user_variables(HostIndex index) const;
   [[nodiscard]] std::string names_of(const std::vector<HostIndex>& hosts) const;
   void receive(HostIndex host, Facts facts);
   void receive(HostIndex host, const FilesWanted& wanted, Actions& actions);
@@ -59,6 +59,7 @@ class Startup {
   [[nodiscard]] bool survey_is_over(Instant now);
   /// Nothing if hosts are missing that must not be. Throws UsageError.
   [[nodiscard]] std::optional<Plan> choose_plan();
+  [[nodiscard]] std::optional<StoreOrder> store_order(const InterfaceAddress& master) const;
   void make_the_plan();
   void prepare(Actions& actions);
   void say_notes(Actions& actions) const;

@@ -1,5 +1,6 @@
 #include "orchestrator/output/writer.hpp"
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <condition_variable>
@@ -19,7 +20,7 @@ struct Item {
   std::optional<Output> output{};
   std::function<void(LineAssembler&)> step{};
   std::function<void()> done{};
-  std::optional<std::string> log_folder{};
+  std::optional<std::pair<std::string, std::string>> log_folders{};
 };
 
 }  // namespace
@@ -75,9 +76,12 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
       batch.swap(queue_);
     }
     for (const Item& item : batch) {
-      if (item.log_folder) logs_ = LogFiles(*item.log_folder);
+      if (item.log_folders)
+        logs_ = {LogFiles(item.log_folders->first), LogFiles(item.log_folders->second, true)};
       if (!item.output) continue;
-      if (const auto failure = logs_.append(*item.output)) hooks_.on_log_failure(*failure);
+      for (LogFiles& files : logs_) {
+        if (const auto failure = files.append(*item.output)) hooks_.on_log_failure(*failure);
+      }
     }
     return batch;
   }
@@ -90,7 +94,7 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
         costs[{item.host, item.output->stream}] += credit_cost(*item.output);
       }
       if (item.step) item.step(lines_);
-      if (item.done || lines_.shown().size() >= write_bytes) write_shown();
+      if (item.done || lines_.bytes_ready() >= write_bytes) write_shown();
       if (item.done) item.done();
     }
     // The rest of a line may be in the queue, held up by a slow write and not by its rank.
@@ -105,13 +109,14 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void write_shown() {
-    for (std::string_view rest = lines_.shown(); !rest.empty() && !broken_; ++progress_) {
+    std::string& shown = lines_.shown();
+    for (std::string_view rest = shown; !rest.empty() && !broken_; ++progress_) {
       const std::string_view piece = rest.substr(0, 2 * write_bytes);
       broken_ = !write_all(descriptor_, piece);
       if (broken_) hooks_.on_write_failure(errno);
       rest.remove_prefix(piece.size());
     }
-    lines_.shown().clear();
+    shown.clear();
   }
 
   int descriptor_;
@@ -125,7 +130,7 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
   bool closed_ = false;
 
   std::timed_mutex logs_mutex_;
-  LogFiles logs_;
+  std::array<LogFiles, 2> logs_{LogFiles(), LogFiles()};
 
   // The thread's own.
   LineAssembler lines_;
@@ -137,8 +142,8 @@ Writer::Writer(int descriptor, Hooks hooks)
 
 Writer::~Writer() { shared_->close(); }
 
-void Writer::save_in(std::string log_folder) {
-  shared_->push({.log_folder = std::move(log_folder)});
+void Writer::save_in(std::string log_folder, std::string copy_folder) {
+  shared_->push({.log_folders = {{std::move(log_folder), std::move(copy_folder)}}});
 }
 
 void Writer::print(HostIndex host, Output output) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "transport/ip_address.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -18,10 +19,36 @@ Variables variables_of_rank(const Plan& plan, Rank rank) {
   for (std::uint32_t at = 0; at < place.gpu_count; ++at) {
     gpus.push_back(std::to_string(place.first_gpu + at));
   }
-  return {{"RANK", std::to_string(rank)},
-          {"ROLE_RANK", std::to_string(rank)},
-          {"LOCAL_RANK", std::to_string(place.local_rank)},
-          {"TRUN_GPUS", join(gpus, ",")}};
+  Variables variables{{"RANK", std::to_string(rank)},
+                      {"PMI_RANK", std::to_string(rank)},
+                      {"OMPI_COMM_WORLD_RANK", std::to_string(rank)},
+                      {"OMPI_COMM_WORLD_LOCAL_RANK", std::to_string(place.local_rank)},
+                      {"ROLE_RANK", std::to_string(rank)},
+                      {"LOCAL_RANK", std::to_string(place.local_rank)},
+                      {"TRUN_GPUS", join(gpus, ",")}};
+  // Otherwise JAX takes the GPU that has its local rank for a number.
+  if (!gpus.empty() && gpus != std::vector{std::to_string(place.local_rank)})
+    variables["JAX_LOCAL_DEVICE_IDS"] = join(gpus, ",");
+  return variables;
+}
+
+/// Workers are no gang, so each sees only its own GPUs, and nothing that would make it wait for
+/// peers.
+Variables variables_in_pool(const Plan& plan, Rank rank) {
+  if (rank == 0) return {{"TRUN_POOL", "driver"}, {"TRUN_GPUS", ""}};
+  const Node& node = plan.node_of(rank);
+  std::vector<std::string> names;
+  std::vector<std::string> indices;
+  for (const VisibleGpu& gpu :
+       std::span(node.gpus).subspan(plan.ranks[rank].first_gpu, plan.ranks[rank].gpu_count)) {
+    indices.push_back(std::to_string(names.size()));
+    names.push_back(gpu.name);
+  }
+  Variables variables{{"TRUN_POOL", "worker"},
+                      {"TRUN_WORKER", std::to_string(rank - 1)},
+                      {"TRUN_GPUS", join(indices, ",")}};
+  if (node.masks_gpus) variables["CUDA_VISIBLE_DEVICES"] = join(names, ",");
+  return variables;
 }
 
 }  // namespace
@@ -35,6 +62,15 @@ Variables forwarded_variables(const Variables& launcher) {
   return forwarded;
 }
 
+bool describes_a_gang(std::string_view name) {
+  constexpr std::array starts{
+      "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK",       "GROUP_RANK",    "GROUP_WORLD_SIZE",
+      "ROLE_",      "MASTER_ADDR",      "MASTER_PORT",     "TORCHELASTIC_", "PMI_",
+      "OMPI_",      "MPI_LOCAL",        "JAX_COORDINATOR_"};
+  return name == "RANK" || name == "WORLD_SIZE" ||
+         std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(start); });
+}
+
 Variables forwarded_search_paths(const Variables& launcher) {
   Variables paths = launcher;
   std::erase_if(paths, [](const auto& variable) {
@@ -43,11 +79,25 @@ Variables forwarded_search_paths(const Variables& launcher) {
   return paths;
 }
 
+std::string process_mapping(const Plan& plan) {
+  constexpr std::size_t value_bytes_max = 670;
+  std::string text = "(vector";
+  for (std::size_t first = 0, end = 0; first < plan.nodes.size(); first = end) {
+    while (end < plan.nodes.size() && plan.nodes[end].rank_count == plan.nodes[first].rank_count)
+      ++end;
+    text += formatted(",({},{},{})", first, end - first, plan.nodes[first].rank_count);
+  }
+  return text.size() < value_bytes_max ? text + ")" : "";
+}
+
 Start start_message(const Plan& plan, const Node& node, const Facts& facts,
                     const InterfaceAddress& address, const Attempt& attempt) {
   const std::string world_size = std::to_string(plan.world_size());
   const std::string node_rank = std::to_string(plan.ranks[node.first_rank].node);
-  Start start{.first_rank = node.first_rank, .attempt = attempt.number};
+  const IpAddress master = IpAddress::parse(attempt.master_address).value_or(loopback_address);
+  const std::string coordinator = Endpoint{master, attempt.second_port}.text();
+  Start start{
+      .first_rank = node.first_rank, .attempt = attempt.number, .world_size = plan.world_size()};
   start.variables = {
       {"WORLD_SIZE", world_size},
       {"LOCAL_WORLD_SIZE", std::to_string(node.rank_count)},
@@ -61,7 +111,11 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
       {"TORCHELASTIC_RUN_ID", attempt.job_id},
       {"TORCHELASTIC_RESTART_COUNT", std::to_string(attempt.number)},
       {"TORCHELASTIC_MAX_RESTARTS", std::to_string(attempt.max_restarts)},
-      {"TORCHELASTIC_USE_AGENT_STORE", "False"},
+      {"TORCHELASTIC_USE_AGENT_STORE", attempt.serves_store ? "True" : "False"},
+      {"PMI_SIZE", world_size},
+      // JAX has no variables of its own for these, but it understands Open MPI's.
+      {"OMPI_COMM_WORLD_SIZE", world_size},
+      {"OMPI_MCA_orte_hnp_uri", formatted("0.0;tcp{}://{}", master.is_v6 ? "6" : "", coordinator)},
       {"TORCHELASTIC_SIGNALS_TO_HANDLE", "SIGTERM,SIGINT,SIGHUP,SIGQUIT"},
       {"TRUN_JOB_ID", attempt.job_id},
       {"TRUN_ATTEMPT", std::to_string(attempt.number)},
@@ -71,8 +125,11 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
   start.defaults = {
       {"OMP_NUM_THREADS", std::to_string(std::max(facts.cores / node.rank_count, 1U))},
       {"PYTHONUNBUFFERED", "1"},
+      {"JAX_COORDINATOR_ADDRESS", coordinator},
       {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
   };
+  if (node.first_rank == 0 && !address.interface.empty())
+    start.defaults["JAX_COORDINATOR_BIND_ADDRESS"] = coordinator;
   if (!address.interface.empty()) {
     // NCCL reads a bare name as a prefix, so eth1 would also select eth10.
     start.defaults["NCCL_SOCKET_IFNAME"] = "=" + address.interface;
@@ -89,8 +146,16 @@ Start start_message(const Plan& plan, const Node& node, const Facts& facts,
     if (!facts.gpu_mask && !names.empty()) start.defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   }
   for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
-    start.rank_variables.push_back(variables_of_rank(plan, rank));
+    start.rank_gpus.push_back(plan.gpus_of(rank));
+    start.rank_variables.push_back(
+        (plan.is_pool ? variables_in_pool : variables_of_rank)(plan, rank));
   }
+  if (!plan.is_pool) return start;
+  start.is_pool = true;
+  std::erase_if(start.variables,
+                [](const auto& variable) { return describes_a_gang(variable.first); });
+  start.variables["TRUN_WORKERS"] = std::to_string(plan.world_size() - 1);
+  start.variables["TRUN_DRIVER"] = Endpoint{master, attempt.master_port}.text();
   return start;
 }
 
