@@ -2,31 +2,14 @@
 
 #include <pthread.h>
 
-#include <csignal>
-
 #include "transport/text.hpp"
+#include "worker/pool/quiet_thread.hpp"
 
 namespace trun::loader {
 namespace {
 
 // The one that the caller is using, and the next.
 constexpr std::size_t shares_max = 2;
-
-/// A thread that starts meanwhile leaves the program's signals to the program's threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 std::string describe(const Bookmark& start) {
   if (start.round == 0 && start.offset == 0) return formatted("begins epoch {}", start.epoch);
@@ -51,8 +34,7 @@ Pipeline::Pipeline(Peers& peers, const DataSet& data, const Settings& settings, 
     awaited_ = peer;
     check_stop();
   });
-  const SignalsBlocked blocked;
-  thread_ = std::thread([this] { run(); });
+  thread_ = pool::start_quiet_thread([this] { run(); });
 }
 
 Pipeline::~Pipeline() {
