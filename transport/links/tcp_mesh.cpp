@@ -95,7 +95,8 @@ class TcpMesh::TcpLink final : public Link {
       }
       return open_;
     }
-    if (!socket_ && !(socket_ = begin_connect(*endpoint_))) lose(errno_text(errno));
+    if (!socket_) socket_ = begin_connect(*endpoint_);
+    if (!socket_) lose(errno_text(errno));
     // An empty socket takes these few bytes whole, or not at all while it is connecting.
     open_ = ::send(socket_.get(), &hello_, sizeof hello_, MSG_NOSIGNAL) > 0;
     if (!open_ && !would_block()) lose(errno_text(errno));

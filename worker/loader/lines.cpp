@@ -60,7 +60,8 @@ void check_json(const DataFile& file, std::uint64_t begin) {
   const std::string name = lowercase(file.name());
   if (name.ends_with(".json")) {
     const auto [offset, text] = last_line_of(file, begin);
-    if (is_balanced(text) && !(offset == begin && trim(text).starts_with('['))) return;
+    const bool is_one_array = offset == begin && trim(text).starts_with('[');
+    if (is_balanced(text) && !is_one_array) return;
     fail_as_document(file, offset);
   }
   if (!name.ends_with(".jsonl") && !name.ends_with(".ndjson")) return;

@@ -66,10 +66,10 @@ class Merger {
  public:
   explicit Merger(const std::vector<Site>& sites) : sites_(sites) {}
 
-  void add(Rank rank, Listing listing) {
+  void add(Rank rank, const Listing& listing) {
     listing.problem.raise();
     for (const auto& [pattern, has_match] : listing.patterns) patterns_[pattern] |= has_match;
-    for (FileEntry& file : listing.files) {
+    for (const FileEntry& file : listing.files) {
       const auto [found, is_new] =
           files_.try_emplace(file.name, Found{file.size, file.sample_digest, rank, 0});
       if (!is_new) compare(found->second, rank, file);

@@ -222,7 +222,7 @@ const Batch& Loader::next() {
     share_->copy_to(batch_, first - before, seating_.seated(rank_, position_) - before);
     reached_ = stretch.bookmark_at(position_);
     has_more_shares_ = !stretch.is_last;
-    if (position_ == stretch.end()) pipeline_->give_back(std::move(share_));
+    if (position_ == stretch.end()) pipeline_->give_back(std::exchange(share_, nullptr));
   }
   if (position_ < batch_end_ && settings_.tail != TRUN_TAIL_EXACT) batch_.clear();
   batch_end_ = position_;

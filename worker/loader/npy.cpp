@@ -39,7 +39,9 @@ class HeaderParser {
         header.type = trim(from.substr(0, from.size() - rest_.size()));
       } else if (key == "shape") {
         header.shape = shape();
-      } else if (!(header.fortran_order = accept("True"))) {
+      } else if (accept("True")) {
+        header.fortran_order = true;
+      } else {
         expect("False");
       }
     });

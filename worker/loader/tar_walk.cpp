@@ -35,7 +35,7 @@ unsigned sum_of(std::string_view bytes) {
 }
 
 std::string name_in(std::string_view header) {
-  const std::string name(up_to_nul(header.substr(0, 100)));
+  std::string name(up_to_nul(header.substr(0, 100)));
   if (header.substr(257, 6) != "ustar\0"sv || header[345] == '\0') return name;
   return formatted("{}/{}", up_to_nul(header.substr(345, 155)), name);
 }
@@ -76,7 +76,8 @@ std::optional<TarMember> TarWalk::next() {
     }
     const std::string_view header = read_(offset_, unit_bytes);
     const unsigned sum = sum_of({header.begin(), unit_bytes});
-    if ((saw_end_ = sum == 0)) {  // Another archive may follow, as after `cat`.
+    saw_end_ = sum == 0;
+    if (saw_end_) {  // Another archive may follow, as after `cat`.
       begin = offset_ += unit_bytes;
       continue;
     }
