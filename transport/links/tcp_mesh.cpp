@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "transport/secret.hpp"
@@ -23,6 +24,16 @@ constexpr Duration stranger_patience = 60s;
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
+
+std::pair<Descriptor, std::string> listen_for_ranks() {
+  const char* chosen = std::getenv("TRUN_ADDRESS");
+  const IpAddress address =
+      IpAddress::parse(chosen != nullptr ? chosen : "").value_or(loopback_address);
+  Descriptor listener = listen_on(address);
+  if (!listener) throw_errno(formatted("cannot listen on {} (TRUN_ADDRESS)", address.text()));
+  std::string endpoint = Endpoint{address, local_port(listener.get())}.text();
+  return {std::move(listener), std::move(endpoint)};
+}
 
 class TcpMesh::TcpLink final : public Link {
  public:
@@ -84,7 +95,8 @@ class TcpMesh::TcpLink final : public Link {
       }
       return open_;
     }
-    if (!socket_ && !(socket_ = begin_connect(*endpoint_))) lose(errno_text(errno));
+    if (!socket_) socket_ = begin_connect(*endpoint_);
+    if (!socket_) lose(errno_text(errno));
     // An empty socket takes these few bytes whole, or not at all while it is connecting.
     open_ = ::send(socket_.get(), &hello_, sizeof hello_, MSG_NOSIGNAL) > 0;
     if (!open_ && !would_block()) lose(errno_text(errno));
@@ -106,8 +118,8 @@ class TcpMesh::TcpLink final : public Link {
   Bytes ahead_;
 };
 
-TcpMesh::TcpMesh(Rank rank, Descriptor listener, const std::string& key)
-    : listener_(std::move(listener)) {
+TcpMesh::TcpMesh(Rank rank, Descriptor listener, const std::string& key, std::size_t crowd)
+    : listener_(std::move(listener)), strangers_max_(strangers_max + crowd) {
   key.copy(own_.key.data(), key_bytes);
   own_.rank = rank;
 }
@@ -131,7 +143,7 @@ void TcpMesh::serve() {
     }
     if (!stranger.socket) return;
     if (hear(stranger)) continue;
-    if (strangers_.size() == strangers_max) strangers_.pop_front();
+    if (strangers_.size() == strangers_max_) strangers_.pop_front();
     strangers_.push_back(std::move(stranger));
   }
 }

@@ -1,0 +1,72 @@
+"""Turns the library's batches into Python's values."""
+
+from __future__ import annotations
+
+import ast
+import ctypes
+import functools
+import io
+import itertools
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import UsageError
+from ._library import c, last_error
+from ._loader_abi import Batch, Members
+
+# From this mean size on, a second copy of a record costs more than a step of Python's for it.
+_LARGE_RECORD = 2048
+
+
+def as_bytes(batch: Batch) -> list[bytes]:
+    data, sizes = batch.data, batch.sizes[: batch.count]
+    if batch.bytes < _LARGE_RECORD * batch.count:
+        return list(map(io.BytesIO(data[: batch.bytes]).read, sizes))
+    return [data[end - size : end] for size, end in zip(sizes, itertools.accumulate(sizes))]
+
+
+def as_rows(batch: Batch) -> list[dict[str, Any]]:
+    return list(map(pickle.loads, as_bytes(batch)))
+
+
+def as_samples(loader: ctypes.c_void_p, batch: Batch) -> list[dict[str, Any]]:
+    members = Members()
+    if status := c.trun_loader_members(loader, ctypes.byref(members)):
+        raise last_error(status)
+    names, spans = iter(as_bytes(members.names)), iter(members.spans[: members.names.count])
+    data = batch.data
+    samples: list[dict[str, Any]] = []
+    for key, field, begin, end in zip(names, names, spans, spans):
+        if key:
+            samples.append({"__key__": key.decode(errors="surrogateescape")})
+        samples[-1][field.decode(errors="surrogateescape")] = data[begin:end]
+    return samples
+
+
+def array_maker(row_type: bytes) -> Callable[[Batch], Any]:
+    try:
+        import numpy.lib.format
+    except ImportError:
+        raise UsageError("batches of .npy files are NumPy arrays; pip install numpy") from None
+    description, shape = ast.literal_eval(row_type.decode())
+    dtype = numpy.lib.format.descr_to_dtype(description)
+
+    def as_array(batch: Batch) -> Any:
+        rows = numpy.empty((batch.count, *shape), dtype)
+        if rows.nbytes != batch.bytes:
+            raise UsageError(f"NumPy and the .npy header disagree on the size of {dtype}")
+        ctypes.memmove(rows.ctypes.data, batch.data, batch.bytes)
+        return rows
+
+    return as_array
+
+
+def converter(
+    loader: ctypes.c_void_p, format: str | None, header: bytes, as_dicts: bool
+) -> Callable[[Batch], Any]:
+    if not as_dicts:
+        return array_maker(header) if format == "npy" else as_bytes
+    if format not in ("tar", "parquet"):
+        raise UsageError(f"as_dicts is for tar and Parquet files, and these are {format}")
+    return functools.partial(as_samples, loader) if format == "tar" else as_rows
