@@ -170,6 +170,7 @@ TRUN_API trun_status trun_sendrecv(trun_worker* worker, const void* input, void*
 }
 #endif
 
+#include "loader.h"
 #include "pool.h"
 
 #endif

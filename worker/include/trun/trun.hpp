@@ -187,6 +187,8 @@ class Worker {
   }
 
  private:
+  friend class ShuffleLoader;
+
   struct Free {
     void operator()(trun_worker* worker) const { trun_worker_close(worker); }
     void operator()(trun_bytes_list* list) const { trun_bytes_list_free(list); }
@@ -237,4 +239,5 @@ class Worker {
 }  // namespace v1
 }  // namespace trun
 
+#include "loader.hpp"
 #include "pool.hpp"

@@ -6,6 +6,7 @@ with trun.Worker() as w:
 
 from ._errors import Error, MismatchError, PeerError, TaskError, TimeoutError, UsageError
 from ._library import version as _version
+from ._loader import ShuffleLoader
 from ._pool import Pool, run_pool
 from ._pool_worker import Task
 from ._worker import Worker
@@ -15,6 +16,7 @@ __all__ = [
     "MismatchError",
     "PeerError",
     "Pool",
+    "ShuffleLoader",
     "Task",
     "TaskError",
     "TimeoutError",
