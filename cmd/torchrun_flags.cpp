@@ -92,7 +92,7 @@ TorchrunFlags::TorchrunFlags(Flags& flags, JobFlags& job_flags)
     : flags_(flags), job_flags_(job_flags) {
   flags.section("As in torchrun");
   flags.flag("-m,--module", "PROGRAM is a Python module", is_module_);
-  flags.flag("--no-python", "PROGRAM is no script (the default unless it ends in .py)", unread_);
+  flags.flag("--no-python", "The default, unless PROGRAM ends in .py", unread_);
   flags.flag("--standalone", "Only this machine, even inside a Slurm allocation",
              job_flags.standalone());
   flags.option("--nnodes", "N|MIN:MAX", "Use the first N hosts; go on down to MIN",

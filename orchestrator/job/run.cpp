@@ -130,8 +130,10 @@ void Run::on_started(HostIndex host, const Started& started) {
     throw ProtocolError("a start that does not match the plan");
   }
   Rank rank = node.first_rank;
-  for (const int pid : started.pids)
-    status_.ranks[rank++] = {.host = node.name, .state = State::running, .pid = pid};
+  for (const int pid : started.pids) {
+ status_.ranks[rank].state = State::running;
+ status_.ranks[rank++].pid = pid;
+ }
   ++context_.revision;
   if (const auto& problem = started.problem) {
     status_.ranks[rank].state = State::failed;

@@ -113,11 +113,13 @@ w.barrier("eval")"""
 
 
 def test_a_large_job_shows_its_odd_rank_first(local):
-    local.start("-n", "100", "sh", "-c", "[ $RANK = 77 ] && exec sleep 600; exec trun barrier")
+    script = "echo up; [ $RANK = 77 ] && exec sleep 600; exec trun barrier"
+    local.start("-n", "100", "sh", "-c", script)
     local.wait_for_status(lambda job: job["waiting"] and job["waiting"]["missing"] == [77])
     table = local.run("status", "last").out
     assert "100 ranks: 1 awaited, 99 waiting" in table and len(table.splitlines()) < 24
     assert re.search(r"LAST LINE\n77 ", table)
+    assert {rank["last_line"] for rank in local.status()["ranks"]} == {"up"}
 
 
 def test_watch_refreshes_until_the_end(local, screen):
