@@ -10,7 +10,7 @@
 #include "cmd/pool_tasks.hpp"
 #include "cmd/print.hpp"
 #include "transport/text.hpp"
-#include "worker/pool/quiet_thread.hpp"
+#include "worker/core/quiet_thread.hpp"
 
 namespace trun {
 namespace {

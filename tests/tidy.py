@@ -21,7 +21,7 @@ BATCH_SIZE = 14
 TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
 EXTRA = ["-Wno-error", "-w", "-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
 DECLARATION = re.compile(
-    r"^(?:struct|class|enum class|using) (\w+)|^\w[^=({\n]*[ &*](\w+) ?[=({]", re.M
+    r"^(?:struct|class|enum class|using) (\w+)|^(?!namespace)\w[^=({\n]*[ &*](\w+) ?[=({]", re.M
 )
 
 

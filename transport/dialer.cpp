@@ -223,7 +223,7 @@ class Dialer::Dial {
   std::string_view upload_;
 };
 
-Dialer::Dialer(EventLoop& loop, DialOptions options) : loop_(loop), options_(options) {}
+Dialer::Dialer(EventLoop& loop, DialOptions options) : loop_(loop), options_(std::move(options)) {}
 
 Dialer::~Dialer() = default;
 

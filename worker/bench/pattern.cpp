@@ -120,7 +120,7 @@ std::uint64_t Pattern::count_wrong(Memory& memory, const std::byte* buffer, std:
       const double right = value_of(type_, &expected[each]);
       const bool close = std::abs(value_of(type_, &found[each]) - right) <= tolerance_ * right;
       const bool same = std::memcmp(&found[each], &expected[each], element_bytes_) == 0;
-      if (!same && !(close && tolerance_ > 0)) ++wrong;
+      if (!same && (!close || tolerance_ == 0)) ++wrong;
     }
   }
   return wrong;

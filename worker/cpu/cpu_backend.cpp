@@ -22,7 +22,7 @@ bool only_moves(Kind kind) { return kind == Kind::broadcast || kind == Kind::all
 std::optional<Fault> CpuBackend::run(const Request& request) {
   const Operation& operation = request.operation;
   const Kind kind = operation.kind;
-  if (operation.is_message() && !(request.to == fabric_.rank() && operation.sends())) {
+  if (operation.is_message() && (request.to != fabric_.rank() || !operation.sends())) {
     pass_message(request);
     return std::nullopt;
   }

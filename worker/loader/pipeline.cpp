@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "transport/text.hpp"
-#include "worker/pool/quiet_thread.hpp"
+#include "worker/core/quiet_thread.hpp"
 
 namespace trun::loader {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "transport/secret.hpp"
 #include "transport/text.hpp"
-#include "worker/pool/quiet_thread.hpp"
+#include "worker/core/quiet_thread.hpp"
 
 namespace trun::pool {
 namespace {
