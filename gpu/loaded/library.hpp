@@ -10,8 +10,10 @@
 
 /// Declares a member that points to `function` in the class's `library`, with the type that the
 /// real header gives it. cuda.h's macros rename some functions, and the lookup follows them.
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name.
 #define TRUN_BIND(member, function) \
   decltype(&(function)) member = library.find<decltype(&(function))>(TRUN_QUOTED(function))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace trun {
 

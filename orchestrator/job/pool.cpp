@@ -151,7 +151,7 @@ std::string Pool::progress() const {
   const double seconds =
       std::chrono::duration<double>(samples_.back().when - samples_.front().when).count();
   const double rate = (finished - static_cast<double>(samples_.front().finished)) / seconds;
-  if (!(seconds > 0 && rate > 0)) return text;
+  if (seconds <= 0 || rate <= 0) return text;
   text += formatted(", {:.{}f}/s", rate, rate < 10 ? 2 : 0);
   if (finished < total)
     text += ", ETA " + format_duration(duration_of_seconds(std::ceil((total - finished) / rate)));

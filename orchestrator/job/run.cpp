@@ -25,6 +25,7 @@ Run::Run(Context& context, Plan plan, std::uint16_t master_port, bool may_restar
       status_(context.status),
       plan_(std::move(plan)),
       may_restart_(may_restart),
+      busy_by_host_(context.spec.host_list.hosts.size()),
       collectives_(plan_, context.spec.timing),
       store_(context, plan_, master_port),
       hosts_starting_(plan_.nodes.size()),
@@ -34,6 +35,7 @@ Run::Run(Context& context, Plan plan, std::uint16_t master_port, bool may_restar
   for (const Node& node : plan_.nodes) {
     nodes_[node.host] = &node;
     busy_.insert(node.host);
+    busy_by_host_[node.host] = true;
     status_.ranks.resize(status_.ranks.size() + node.rank_count, {.host = node.name});
   }
   ++context_.revision;
@@ -131,9 +133,9 @@ void Run::on_started(HostIndex host, const Started& started) {
   }
   Rank rank = node.first_rank;
   for (const int pid : started.pids) {
- status_.ranks[rank].state = State::running;
- status_.ranks[rank++].pid = pid;
- }
+    status_.ranks[rank].state = State::running;
+    status_.ranks[rank++].pid = pid;
+  }
   ++context_.revision;
   if (const auto& problem = started.problem) {
     status_.ranks[rank].state = State::failed;
@@ -221,6 +223,7 @@ void Run::lose_host(HostIndex host, const std::string& reason) {
 
 void Run::end_host(HostIndex host) {
   busy_.erase(host);
+  busy_by_host_[host] = false;
   hangs_.host_ended(host);
   collect_stacks();
 }

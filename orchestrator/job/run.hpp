@@ -32,8 +32,8 @@ class Run {
   void ask_stacks();
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
-  [[nodiscard]] bool is_busy(HostIndex host) const { return busy_.contains(host); }
-  [[nodiscard]] const std::set<HostIndex>& busy_hosts() const { return busy_; }
+  [[nodiscard]] bool is_busy(HostIndex host) const { return busy_by_host_[host]; }
+
   [[nodiscard]] bool has_started() const { return hosts_starting_ == 0; }
   [[nodiscard]] bool is_stopping() const { return stop_began_.has_value(); }
   [[nodiscard]] bool is_over() const { return is_stopping() && busy_.empty(); }
@@ -69,6 +69,7 @@ class Run {
   bool may_restart_;
   std::map<HostIndex, const Node*> nodes_;
   std::set<HostIndex> busy_;
+  std::vector<bool> busy_by_host_;  ///< The same, for the test that every message needs.
   std::set<HostIndex> lost_;
   Collectives collectives_;
   StoreWatch store_;

@@ -22,7 +22,7 @@ void LineAssembler::set_style(LineStyle style) {
 
 void LineAssembler::add(const Output& output, Instant now) {
   const Source source{output.rank, output.stream};
-  std::string_view bytes = output.bytes;
+  const std::string_view bytes = output.bytes;
   if (!style_.prefixes.at(output.rank)) return;
   if (verbatim_) {
     shown_ += bytes;

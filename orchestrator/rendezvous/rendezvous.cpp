@@ -80,7 +80,8 @@ Rendezvous::Outcomes Rendezvous::tick(Instant now) {
 std::optional<Rendezvous::Waiting> Rendezvous::waiting() const {
   if (!round_) return std::nullopt;
   Waiting wait{round_->signature, round_->began, missing(*round_), {}};
-  for (const auto& [rank, caller] : round_->callers) wait.callers[rank] = caller.position;
+  for (const auto& [rank, caller] : round_->callers)
+    wait.callers.emplace_hint(wait.callers.end(), rank, caller.position);
   return wait;
 }
 
@@ -133,8 +134,10 @@ std::optional<Verdict> Rendezvous::find_fault(const Round& round, Rank rank,
 
 std::vector<Rank> Rendezvous::missing(const Round& round) const {
   std::vector<Rank> absent;
+  auto caller = round.callers.begin();
   for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
-    if (!round.callers.contains(rank)) absent.push_back(rank);
+    caller != round.callers.end() && caller->first == rank ? void(++caller)
+                                                           : absent.push_back(rank);
   }
   return absent;
 }

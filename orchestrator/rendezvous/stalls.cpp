@@ -75,7 +75,8 @@ Stalls::Judgement Stalls::judge(const Round& round, Instant now) {
     for (const auto& [rank, wait] : group.waits) {
       if (verdicts.contains(rank)) continue;
       auto verdict = find_gone(group, rank, wait, now);
-      if (!verdict && (verdict = find_deadlock(group, rank, round, now))) {
+      if (const auto deadlock = verdict ? std::nullopt : find_deadlock(group, rank, round, now)) {
+        verdict = deadlock;
         for (const Rank other : verdict->ranks) {
           if (group.waits.contains(other)) verdicts.emplace(other, *verdict);
           if (round && round->callers.contains(other)) judgement.round = verdict;
@@ -164,10 +165,11 @@ std::optional<Verdict> Stalls::explain_gone(const Group& group, std::span<const 
   }
   if (exited.empty() && closed.empty()) return std::nullopt;
   const std::vector<Rank>& named = exited.empty() ? closed : exited;
-  return Verdict{CallStatus::peer_gone,
-                 formatted("{} cannot finish: {} {} without doing its part", call,
-                           plan_.describe(named), exited.empty() ? "ended its Worker" : "exited"),
-                 named};
+  return Verdict{
+      CallStatus::peer_gone,
+      formatted("{} cannot finish: {} {} without doing its part", call, plan_.describe(named),
+                exited.empty() ? "closed its Worker or loader" : "exited"),
+      named};
 }
 
 std::optional<Verdict> Stalls::find_deadlock(const Group& group, Rank rank, const Round& round,

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <vector>
+
 #include "transport/wire.hpp"
 
 namespace trun {
@@ -43,9 +44,9 @@ class TorchStore {
 
   /// Each reads its whole request before it changes anything.
   void serve(ClientId id, Request& request);
-  void serve_keys(ClientId id, std::uint8_t query, Request& request);
-  void serve_several(ClientId id, std::uint8_t query, Request& request);
-  void serve_queues(ClientId id, std::uint8_t query, Request& request);
+  void serve_keys(ClientId id, std::uint8_t number, Request& request);
+  void serve_several(ClientId id, std::uint8_t number, Request& request);
+  void serve_queues(ClientId id, std::uint8_t number, Request& request);
 
   void set(const std::string& key, std::string value);
   std::int64_t add(const std::string& key, std::int64_t amount);

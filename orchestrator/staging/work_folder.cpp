@@ -162,16 +162,17 @@ void WorkFolder::remove_dropped(Ledger& ledger) {
       dropped.push_back(name);
   }
   // Backwards, so that a folder comes after its content. It stays if the job has written in it.
-  for (auto name = dropped.rbegin(); name != dropped.rend(); ++name) {
-    check_stays_inside(*name);
-    const Ledger::Entry copied = ledger.entries().at(*name);
+  std::ranges::reverse(dropped);
+  for (const std::string& name : dropped) {
+    check_stays_inside(name);
+    const Ledger::Entry copied = ledger.entries().at(name);
     struct stat status{};
-    if (look_up(*name, status) && (status.st_mode & S_IFMT) == copied.type &&
-        ledger.look_at(*name, path_of(*name), status).digest == copied.digest) {
-      require_no_other_job(*name);
-      if (std::remove(path_of(*name).c_str()) == 0 && copied.type != S_IFDIR) ++result_.removed;
+    if (look_up(name, status) && (status.st_mode & S_IFMT) == copied.type &&
+        ledger.look_at(name, path_of(name), status).digest == copied.digest) {
+      require_no_other_job(name);
+      if (std::remove(path_of(name).c_str()) == 0 && copied.type != S_IFDIR) ++result_.removed;
     }
-    ledger.erase(*name);
+    ledger.erase(name);
   }
   real_folders_.clear();
 }

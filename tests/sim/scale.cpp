@@ -1,4 +1,4 @@
-// `sim_scale HOSTS`: the launcher's cost to plan, start, pass one barrier and end, at 8 ranks a
+// `sim_scale HOSTS`: the launcher's cost to plan, start and pass one barrier, at 8 ranks a
 // host.
 #include <sys/resource.h>
 

@@ -48,9 +48,13 @@ void Simulator::step(Event event) {
     world_.at(suspended_until_, [this, event] { step(event); });
     return;
   }
+  const auto* received = std::get_if<event::Received>(&event);
+  a_rank_has_exited_ =
+      a_rank_has_exited_ ||
+      (received != nullptr && std::holds_alternative<RankExited>(received->message));
   const Instant began = Clock::now();
   const Actions actions = job_.step(std::move(event), world_.now() - time_suspended_);
-  time_in_job_ += Clock::now() - began;
+  if (!a_rank_has_exited_) time_in_job_ += Clock::now() - began;
   for (const Action& action : actions) perform(action);
 
   if (job_.status().state != State::running || std::exchange(injected_, true) ||

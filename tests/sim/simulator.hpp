@@ -31,6 +31,7 @@ class Simulator {
 
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] const std::vector<Attempt>& attempts() const { return attempts_; }
+  /// Real time, up to the first exit of a rank.
   [[nodiscard]] Clock::duration time_in_job() const { return time_in_job_; }
 
  private:
@@ -56,6 +57,7 @@ class Simulator {
   std::vector<Machine> machines_;
   std::vector<Attempt> attempts_;
   bool injected_ = false;
+  bool a_rank_has_exited_ = false;
   Instant suspended_until_;
   Duration time_suspended_{};
   Clock::duration time_in_job_{};

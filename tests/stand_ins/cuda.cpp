@@ -52,7 +52,7 @@ void stand_in::require(bool condition, const char* rule) {
 void stand_in::require_context() { require(!contexts.empty(), "a context must be current"); }
 
 std::byte* stand_in::behind(const void* device_pointer, std::size_t bytes) {
-  const auto address = std::bit_cast<CUdeviceptr>(device_pointer);
+  const auto address = reinterpret_cast<CUdeviceptr>(device_pointer);
   require(is_allocated(address, bytes), "a buffer must lie in device memory");
   return std::bit_cast<std::byte*>(address & ~device_bit);
 }
@@ -135,7 +135,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
   stand_in::require_context();
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   std::vector<std::byte> memory(bytes);
-  *address = std::bit_cast<CUdeviceptr>(memory.data()) | device_bit;
+  *address = reinterpret_cast<CUdeviceptr>(memory.data()) | device_bit;
   allocations[*address] = std::move(memory);
   return CUDA_SUCCESS;
 }

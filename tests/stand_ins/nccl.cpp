@@ -96,7 +96,7 @@ bool advance(Work& work) {
 }
 
 void require_ready(const ncclComm* comm) {
-  require(comm != nullptr && !comm->freed && !comm->finalized, "the communicator must be open");
+  require(!comm->freed && !comm->finalized, "the communicator must be open");
   require(comm->polls_due == 0, "the last call must be polled to its end first");
   require(comm->error == ncclSuccess, "only an abort may follow an error");
 }

@@ -69,7 +69,7 @@ template <class T>
 #define TRUN_WIDE [[gnu::target("avx2")]]
 bool has_wide_vectors() {
   __builtin_cpu_init();
-  return static_cast<bool>(__builtin_cpu_supports("avx2"));
+  return __builtin_cpu_supports("avx2");
 }
 #else
 #define TRUN_WIDE
