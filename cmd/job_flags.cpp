@@ -70,7 +70,7 @@ JobFlags::JobFlags(Flags& flags, Offer offer) {
 void JobFlags::add_placement(Flags& flags) {
   Request& request = spec_.request;
   flags.section("Placement and environment");
-  flags.option("-n,--np", "N", "Ranks in all (one per slot; 1 without --hosts)",
+  flags.option("-n", "N", "Ranks in all (one per slot; 1 without --hosts)",
                [&](const auto& value) { request.ranks = parse_count(value, 1, ranks_max); });
   flags.option("--nproc,--nproc-per-node", "N", "Ranks on each host; or gpu, cpu, auto",
                [&](const auto& value) {

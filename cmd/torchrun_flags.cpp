@@ -139,7 +139,7 @@ std::string TorchrunFlags::instead(const std::vector<std::string>& words,
     if (find_unneeded(option.front()) != nullptr || option.front() == "--nnodes" ||
         option.front() == "--rdzv-id")
       continue;
-    for (const std::string& word : option) line += " " + for_a_shell(word == "--np" ? "-n" : word);
+    for (const std::string& word : option) line += " " + for_a_shell(word);
   }
   for (const std::string& word : words) line += " " + for_a_shell(word);
   return line;

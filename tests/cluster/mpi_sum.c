@@ -18,5 +18,6 @@ int main(int argc, char** argv) {
   if (fault == 'k') raise(SIGKILL);
   MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   printf("sum %d, %d here\n", sum, neighbours);
+  fflush(stdout);
   return MPI_Finalize();
 }

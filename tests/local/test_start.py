@@ -37,7 +37,7 @@ def test_environment_has_torchruns_table(local):
         assert env["WORLD_SIZE"] == env["LOCAL_WORLD_SIZE"] == env["ROLE_WORLD_SIZE"] == "3"
         assert env["NODE_RANK"] == env["GROUP_RANK"] == env["TRUN_ATTEMPT"] == "0"
         assert env["TORCHELASTIC_RUN_ID"] == env["TRUN_JOB_ID"] == local.status()["id"]
-        assert env["TORCHELASTIC_USE_AGENT_STORE"] == "False"
+        assert env["TORCHELASTIC_USE_AGENT_STORE"] == "True"
         assert (env["MASTER_ADDR"], env["GLOO_SOCKET_IFNAME"]) == ("127.0.0.1", "lo")
         assert (env["ANYTHING"], env["PYTHONUNBUFFERED"]) == ("kept", "1")
         assert "PMI_RANK" not in env and "CUDA_VISIBLE_DEVICES" not in env
@@ -46,7 +46,7 @@ def test_environment_has_torchruns_table(local):
 
 def test_master_port_is_free(local):
     bind = "import os, socket; socket.socket().bind(('', int(os.environ['MASTER_PORT'])))"
-    local.run("python3", "-c", bind)
+    local.run("--store=rank0", "python3", "-c", bind)
 
 
 def test_the_users_values_win_over_defaults(local):
@@ -109,6 +109,7 @@ def test_ranks_inherit_limits_and_no_descriptors(local):
         "0",
         "1",
         "2",
+        "61",  # PMI_FD
         "SigIgn:",
         "0" * 16,
         "SigBlk:",
