@@ -9,10 +9,11 @@ from pathlib import Path
 from bench.measuring import alternate
 from support.gpus import PYTHON
 from support.lab import Lab
+from support.running import wait_until
 
 HERE = Path(__file__).parent
 SIZES = [8, 4096, 256 << 10, 4 << 20, 64 << 20]
-ROUNDS = 7
+ROUNDS = 5
 
 # The hosts share this machine's cores, so binding within each host would stack the ranks.
 PIN = """#!/bin/sh
@@ -25,7 +26,17 @@ def contenders_for(lab, hosts, each, sizes):
     ranks, words = hosts * each, [str(size) for size in sizes]
 
     def printed(*command):
-        return lambda: [float(x) for x in lab.spawn(*command, *words).expect(0, 600).out.split()]
+        def measure():
+            # MPICH 4.0 sometimes deadlocks in MPI_Finalize, so no peer's exit is waited for.
+            run = lab.spawn(*command, *words)
+            wait_until(lambda: len(run.lines) == len(sizes), run.__str__, 600)
+            times = [float(line) for line in run.out.splitlines()]
+            run.process.terminate()
+            run.process.wait()
+            wait_until(lambda: not any(node.job_processes() for node in lab.nodes[:hosts]), "rest")
+            return times
+
+        return measure
 
     def trun():
         test = ["allreduce", "-e", words[-1]] if sizes[0] else ["barrier"]

@@ -41,5 +41,6 @@ int main(int argc, char** argv) {
     while (took * calls < 0.04) took = seconds_per_call(in, out, count, calls *= 4);
     if (rank == 0) printf("%f\n", took * 1e6);
   }
+  fflush(stdout);
   return MPI_Finalize();
 }
