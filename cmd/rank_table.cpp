@@ -99,7 +99,7 @@ std::vector<std::string> row_of(const JobStatus& status, Rank number, bool with_
                                state_of(status, number)};
   if (has_ended(status.state)) {
     row.back() = name_of(rank.state);
- row.push_back(rank.exit_code ? std::to_string(*rank.exit_code) : "-");
+    row.push_back(rank.exit_code ? std::to_string(*rank.exit_code) : "-");
     return row;
   }
   row.push_back(usage ? formatted("{}%", usage->cpu_percent) : "-");

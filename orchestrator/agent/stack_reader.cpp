@@ -46,9 +46,11 @@ std::string frames_from_proc(pid_t pid) {
       {SYS_openat, "openat"},
       {SYS_ioctl, "ioctl"},
 #ifdef SYS_poll
-{SYS_poll, "poll"}, {SYS_epoll_wait, "epoll_wait"}, {SYS_pause, "pause"},
+      {SYS_poll, "poll"},
+      {SYS_epoll_wait, "epoll_wait"},
+      {SYS_pause, "pause"},
 #endif
-};
+  };
   const std::string status = proc_file(pid, "status");
   const std::size_t state = std::min(status.find("State:"), status.size());
   std::string frames = formatted("{}, {}\n", proc_file(pid, "comm"),

@@ -46,10 +46,13 @@ void Bars::Screen::write(char letter) {
 std::string Bars::Screen::move_down() {
   at_start = true;
   // A newline after an unfinished bar most likely makes room for a nested one.
-  if (cursor + 1 == rows.size() && rows.size() < nested_max && looks_like_bar(rows[cursor]) && !contains(rows[cursor], "100%|")) rows.emplace_back();
+  if (cursor + 1 == rows.size() && rows.size() < nested_max && looks_like_bar(rows[cursor]) &&
+      !contains(rows[cursor], "100%|"))
+    rows.emplace_back();
   const bool has_rows_below = cursor + 1 < rows.size();
   const bool is_closed = contains(rows[cursor], "100%|") && cursor == 0;
-  if (has_rows_below && !is_closed && (looks_like_bar(rows[cursor]) || trim(rows[cursor]).empty())) {
+  if (has_rows_below && !is_closed &&
+      (looks_like_bar(rows[cursor]) || trim(rows[cursor]).empty())) {
     ++cursor;
     return "";
   }

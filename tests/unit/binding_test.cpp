@@ -1,7 +1,9 @@
-#include <span>
 #include "orchestrator/agent/binding.hpp"
-#include "transport/agent_messages.hpp"
+
+#include <span>
+
 #include "tests/unit/support.hpp"
+#include "transport/agent_messages.hpp"
 
 namespace trun {
 namespace {
@@ -11,7 +13,8 @@ using Shares = std::vector<std::vector<std::uint32_t>>;
 TEST_CASE("ranks are bound near their GPUs, or dealt over the NUMA nodes") {
   const std::vector<Cpu> cpus{{0, 0}, {4, 0}, {1, 0}, {5, 0}, {2, 1}, {6, 1}};
   const std::vector<std::optional<std::uint32_t>> gpus{1, 0, 0, std::nullopt};
-  CHECK(share_cpus(Binding::automatic, cpus, gpus) == Shares{{2, 6}, {0, 4, 1, 5}, {0, 4, 1, 5}, {}});
+  CHECK(share_cpus(Binding::automatic, cpus, gpus) ==
+        Shares{{2, 6}, {0, 4, 1, 5}, {0, 4, 1, 5}, {}});
   CHECK(share_cpus(Binding::core, cpus, gpus) == Shares{{2}, {0, 4}, {1, 5}, {6}});
   CHECK(share_cpus(Binding::none, cpus, gpus) == Shares(4));
   const std::vector<std::optional<std::uint32_t>> without(3);
