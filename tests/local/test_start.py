@@ -40,7 +40,7 @@ def test_environment_has_torchruns_table(local):
         assert env["TORCHELASTIC_USE_AGENT_STORE"] == "True"
         assert (env["MASTER_ADDR"], env["GLOO_SOCKET_IFNAME"]) == ("127.0.0.1", "lo")
         assert (env["ANYTHING"], env["PYTHONUNBUFFERED"]) == ("kept", "1")
-        assert "PMI_RANK" not in env and "CUDA_VISIBLE_DEVICES" not in env
+        assert env["PMI_RANK"] == env["RANK"] and "CUDA_VISIBLE_DEVICES" not in env
     assert len({env["TORCHELASTIC_ERROR_FILE"] for env in ranks}) == 3
 
 
