@@ -202,7 +202,7 @@ int TaskJob::launch(JobSpec spec, LaunchOptions options) {
     store.emplace(std::move(results.file), *results_path_, trouble);
     options.console.driver_output_descriptor = store->entrance();
   }
-  options.terminal_for_driver = false;
+  spec.terminal_for_rank_0 = false;
   spec.wrapper = {"trun", "pool", std::string(serve_argument)};
   const int status = trun::launch(spec, options).exit_status;
   store.reset();

@@ -331,9 +331,7 @@ LaunchResult launch(const JobSpec& spec, const LaunchOptions& options) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size must cost the logs, not the job.
   LaunchOptions placed = options;
   if (!placed.console.log_dir.empty()) placed.console.log_dir += "/" + spec.id;
-  JobSpec own = spec;
-  own.terminal_for_rank_0 = options.terminal_for_driver;
-  return Launcher(own, placed).run();
+  return Launcher(spec, placed).run();
 }
 
 }  // namespace trun

@@ -11,7 +11,6 @@ struct LaunchOptions {
   ConsoleOptions console;
   bool quiet = false;  ///< Only errors from trun itself.
   int input_descriptor = 0;
-  bool terminal_for_driver = true;
   /// Called once, when the ranks run and the record says so, with the file for trun's further
   /// words.
   std::function<void(const std::string& log_path)> on_started;
