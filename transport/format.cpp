@@ -1,5 +1,7 @@
 // The one place where fmt's implementation is compiled.
 #define FMT_HEADER_ONLY
+// Keeps std::locale, and with it most of libstdc++, out of the files that every job unpacks.
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','
 #include <fmt/format.h>
 
 #include "transport/text.hpp"

@@ -22,9 +22,45 @@ struct Range {
   }
 };
 
-class Allreduce {
+/// Each rank sums one slice of a chunk, in the very place where its neighbour has put its share.
+/// So cache lines go to and fro just once, and their moving between cores is most of the cost.
+void within_host(Fabric& fabric, const Request& request) {
+  const Arithmetic arithmetic(request.operation);
+  const std::size_t bytes = request.operation.bytes();
+  const std::uint32_t place = fabric.place();
+  const std::uint32_t places = fabric.places();
+  for (std::size_t start = 0; start < bytes; start += local_chunk_bytes) {
+    const Range chunk{start, std::min(local_chunk_bytes, bytes - start)};
+    // Chunks take two rooms in turn, because others may still be reading the last one's sums.
+    const auto on_desk = [&](std::uint32_t at, Range slice) {
+      return fabric.desk(at % places).chunk.data() + slice.start % (2 * local_chunk_bytes);
+    };
+    for (std::uint32_t lane = 0; lane < places; ++lane) {
+      const Range slice = chunk.part(lane, places);
+      if (lane != place)
+        std::memcpy(on_desk(place, slice), request.input + slice.start, slice.size);
+    }
+    fabric.step();
+    const Range own = chunk.part(place, places);
+    std::byte* sum = on_desk(place + 1, own);
+    arithmetic.combine(sum, sum, request.input + own.start, own.size);
+    for (std::uint32_t at = place + 2; at < place + places; ++at)
+      arithmetic.combine(sum, sum, on_desk(at, own), own.size);
+    arithmetic.finish({sum, own.size}, places);
+    std::memcpy(request.output + own.start, sum, own.size);
+    fabric.step();
+    for (std::uint32_t lane = 0; lane < places; ++lane) {
+      const Range slice = chunk.part(lane, places);
+      if (lane != place)
+        std::memcpy(request.output + slice.start, on_desk(lane + 1, slice), slice.size);
+    }
+  }
+}
+
+/// A host sums the next chunk while the last one is in the rings, one ring for each lane.
+class AcrossHosts {
  public:
-  Allreduce(Fabric& fabric, Flow& flow, const Request& request)
+  AcrossHosts(Fabric& fabric, Flow& flow, const Request& request)
       : fabric_(fabric),
         flow_(flow),
         arithmetic_(request.operation),
@@ -34,27 +70,19 @@ class Allreduce {
         has_lane_(fabric.place() < fabric.lanes()) {}
 
   void run() {
-    const bool across_hosts = fabric_.hosts() > 1;
     // Slices and results each take half a desk's room.
     const std::size_t chunk_bytes =
-        across_hosts
-            ? std::min(ring_step_bytes * fabric_.hosts() * fabric_.lanes(), chunk_bytes_max / 2)
-            : local_chunk_bytes;
+        std::min(ring_step_bytes * fabric_.hosts() * fabric_.lanes(), chunk_bytes_max / 2);
     Range in_ring;
     flow_.begin(nullptr, nullptr);
     for (std::size_t start = 0; start < bytes_; start += chunk_bytes) {
       const Range chunk{start, std::min(chunk_bytes, bytes_ - start)};
       const std::byte* summed = combine_in_host(chunk);
-      if (!across_hosts) {
-        hand_out(chunk);
-        continue;
-      }
       flow_.finish();
       if (has_lane_) begin_ring(own_slice(chunk), summed);
       if (in_ring.size > 0) hand_out(in_ring);
       in_ring = chunk;
     }
-    if (!across_hosts) return;
     flow_.finish();
     if (fabric_.places() > 1) fabric_.step();  // All have read the results before these.
     hand_out(in_ring);
@@ -92,7 +120,7 @@ class Allreduce {
       flow_.advance();
     }
     // Elsewhere the step in hand_out keeps the next chunk's slices from overwriting these.
-    if (fabric_.hosts() > 1 && chunk.start == 0 && chunk.size < bytes_) fabric_.step();
+    if (chunk.start == 0 && chunk.size < bytes_) fabric_.step();
     return output_;
   }
 
@@ -142,7 +170,11 @@ class Allreduce {
 }  // namespace
 
 void large_allreduce(Fabric& fabric, Flow& flow, const Request& request) {
-  Allreduce(fabric, flow, request).run();
+  if (fabric.hosts() == 1) {
+    within_host(fabric, request);
+  } else {
+    AcrossHosts(fabric, flow, request).run();
+  }
 }
 
 }  // namespace trun::worker
