@@ -43,7 +43,8 @@ def test_open_mpi_never_runs_as_lone_ranks(lab):
         assert "is linked to Open MPI" in lab.run("-n", "2", *command, status=126).err
     assert "Open MPI" in lab.run(*HOSTS, "./sum", status=126).err
     assert lab.run("./sum").out == "sum 0, 1 here\n"
-    lab.write("hidden", "#!/bin/sh\nexec ./sum\n")
+    # Lone Open MPI processes race to make and remove their session folder, if they share one.
+    lab.write("hidden", "#!/bin/sh\nTMPDIR=$(mktemp -d) exec ./sum\n")
     run = lab.start("-n", "2", "./hidden")
     assert run.process.wait(60) != 0 and "sum 0" not in run.out and "use-MPICH" in run.err
     assert lab.run("-n", "2", "-x", "OMPI_MCA_pml=", "./hidden").out.count("sum 0") == 2

@@ -12,8 +12,10 @@ from support.gpus import PYTHON
 from support.running import TORCH_BIN, alive, proc_stat, wait_until
 
 GLOO = """
-import os, sys, time, torch, torch.distributed as dist
+import atexit, os, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
+# A Gloo thread that outlives Python aborts the process if it has yet to let go of a tensor.
+atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
 def misbehave():
     print("pid", os.getpid())
     {}
