@@ -67,9 +67,9 @@ class BenchFlags {
                    settings_.ops = parse_one_or_all(value, words_of(worker::op_names));
                  });
     add_count(flags, "-r,--root", "Of a broadcast or reduce (0)", settings_.root, 0);
-    flags.option("--backend", "NAME", "cpu or nccl (nccl on GPUs)", [this](const auto& value) {
-      settings_.backend = static_cast<std::uint8_t>(parse_choice(value, {"auto", "cpu", "nccl"}));
-    });
+    flags.choice(
+        "--backend", "NAME", "cpu or nccl (nccl on GPUs)", {"auto", "cpu", "nccl"},
+        [this](std::size_t chosen) { settings_.backend = static_cast<std::uint8_t>(chosen); });
     flags.option("-g,--ngpus", "N", "Refused: each rank has one GPU", [](const auto& /*value*/) {
       throw UsageError(
           "trun runs one rank for each GPU, on all of them by default; for fewer, use "
@@ -157,8 +157,9 @@ int bench_command(Arguments arguments) {
               "Times a collective and checks its results. By default it runs on all of this\n"
               "machine's GPUs, or else as 2 ranks on its CPU. COLLECTIVE is one of:\n" +
                   names);
-  const BenchFlags bench_flags(flags);
-  const JobFlags job_flags(flags);
+  flags.suggest(words_of(bench::test_names));
+  BenchFlags bench_flags(flags);
+  JobFlags job_flags(flags);
   const std::vector<std::string> words = flags.parse(arguments, 1);
   const bench::Settings settings =
       bench_flags.settings(words.empty() ? Test::sendrecv : parse_test(words.front()));
@@ -180,7 +181,7 @@ int bench_command(Arguments arguments) {
   spec.ranks_named["--root"] = settings.root;
   spec.workdir = "/";
   spec.stdin_rank.reset();
-  LaunchOptions options = job_flags.launch_options();
+  LaunchOptions options = job_flags.launch_options(spec);
   options.console.prefix = options.console.prefix.value_or("");
   options.console.stdin_rank.reset();
   if (const auto status = job_flags.detach(spec, options)) return *status;

@@ -121,11 +121,11 @@ int check_command(Arguments arguments) {
               "Tests hosts and the links between them. It exits 125 if a job could not run.");
   bool json = false;
   flags.flag("--json", "Print JSON", json);
-  const JobFlags job_flags(flags, JobFlags::Offer::placement);
+  JobFlags job_flags(flags, JobFlags::Offer::placement);
   static_cast<void>(flags.parse(arguments, 0));
   JobSpec spec = job_flags.make_spec({"trun"});
   spec.project = {.folder = "/"};
-  const CheckReport report = check_hosts(spec, job_flags.launch_options().dial);
+  const CheckReport report = check_hosts(spec, job_flags.launch_options(spec).dial);
   print(json ? as_json(report) : as_text(report));
   return report.job_could_run() ? 0 : exit_status::host;
 }

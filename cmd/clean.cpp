@@ -32,7 +32,7 @@ void clean_records(Duration older_than) {
 int clean_hosts(const JobFlags& job_flags, Duration older_than) {
   JobSpec spec = job_flags.make_spec({"trun"});
   spec.request.gpus_per_rank = 0;
-  Visit visit(spec, job_flags.launch_options().dial, false);
+  Visit visit(spec, job_flags.launch_options(spec).dial, false);
   std::map<HostIndex, Swept> results;
   visit.ask_all(Sweep{older_than}, [&](HostIndex host, FromAgent& message) {
     if (const auto* swept = std::get_if<Swept>(&message)) results[host] = *swept;
@@ -56,7 +56,7 @@ int clean_command(Arguments arguments) {
   Duration older_than = std::chrono::days(7);
   flags.option("--older-than", "TIME", "Since a job's end, or an upload (7d)",
                [&](const auto& value) { older_than = parse_duration(value); });
-  const JobFlags job_flags(flags, JobFlags::Offer::connections);
+  JobFlags job_flags(flags, JobFlags::Offer::connections);
   static_cast<void>(flags.parse(arguments, 0));
   const int status = job_flags.names_hosts() ? clean_hosts(job_flags, older_than) : 0;
   clean_records(older_than);

@@ -3,9 +3,11 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <map>
 #include <utility>
 
 #include "cmd/print.hpp"
+#include "cmd/values.hpp"
 #include "transport/error.hpp"
 #include "transport/text.hpp"
 
@@ -16,10 +18,16 @@ class Flags::Parser {
   Parser(std::string usage, std::string description, std::string footer)
       : usage_(std::move(usage)), description_(std::move(description)), footer_(std::move(footer)) {
     app_.set_help_flag();
+    flag("--describe", "", wants_description_);
+    section("Options");
     flag("-h,--help", "Show this help", wants_help_);
   }
 
   void section(std::string title) { section_ = std::move(title); }
+  void suggest(std::vector<std::string> words) { suggestions_ = std::move(words); }
+  void note_choices(const std::string& names, const std::vector<std::string>& choices) {
+    choices_[names] = choices;
+  }
 
   void flag(const std::string& names, const std::string& help, bool& target) {
     app_.add_flag_callback(names, [&target] { target = true; }, help)->group(section_);
@@ -65,8 +73,8 @@ class Flags::Parser {
     } catch (const CLI::ParseError& error) {
       throw UsageError(printable(error.what()));
     }
-    if (!wants_help_) return words;
-    print(help());
+    if (!wants_help_ && !wants_description_) return words;
+    print(wants_help_ ? help() : description());
     throw HelpShown();
   }
 
@@ -112,6 +120,29 @@ class Flags::Parser {
                                near ? "did you mean " + *near + "?" : "--help lists the options"));
   }
 
+  static std::vector<std::string> names_of(const CLI::Option& option) {
+    std::vector<std::string> names;
+    for (const std::string& name : option.get_snames()) names.push_back("-" + name);
+    for (const std::string& name : option.get_lnames()) names.push_back("--" + name);
+    return names;
+  }
+
+  /// Fields between tabs: a line with the usage, the suggestions and the description's lines, and
+  /// then a line for each option that the help shows.
+  [[nodiscard]] std::string description() const {
+    std::string lines = description_;
+    std::ranges::replace(lines, '\n', '\t');
+    std::string text = formatted("{}\t{}\t{}\n", usage_, join(suggestions_, " "), lines);
+    for (const CLI::Option* option : app_.get_options()) {
+      if (option->get_group().empty()) continue;
+      const std::string names = join(names_of(*option), ",");
+      const std::string choices = choices_.contains(names) ? join(choices_.at(names), " ") : "";
+      text += formatted("{}\t{}\t{}\t{}\t{}\n", option->get_group(), names, option->get_type_name(),
+                        choices, option->get_description());
+    }
+    return text;
+  }
+
   [[nodiscard]] std::string help() const {
     constexpr std::size_t name_columns = 28;
     std::string text = formatted("Usage: {}\n\n{}\n", usage_, description_);
@@ -121,10 +152,8 @@ class Flags::Parser {
       if (std::exchange(section, option->get_group()) != option->get_group()) {
         text += formatted("\n{}:\n", section);
       }
-      std::vector<std::string> names;
-      for (const std::string& name : option->get_snames()) names.push_back("-" + name);
-      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
-      const std::string head = formatted("  {} {}", join(names, ", "), option->get_type_name());
+      const std::string head =
+          formatted("  {} {}", join(names_of(*option), ", "), option->get_type_name());
       text += formatted("{:<{}} {}\n", head, name_columns, option->get_description());
     }
     return footer_.empty() ? text : formatted("{}\n{}\n", text, footer_);
@@ -134,8 +163,11 @@ class Flags::Parser {
   std::string usage_;
   std::string description_;
   std::string footer_;
-  std::string section_ = "Options";
+  std::string section_;
+  std::vector<std::string> suggestions_;
+  std::map<std::string, std::vector<std::string>> choices_;  ///< By the option's names.
   bool wants_help_ = false;
+  bool wants_description_ = false;
   std::vector<std::vector<std::string>> given_;
 };
 
@@ -155,6 +187,16 @@ void Flags::repeatable(const std::string& names, const std::string& value_name,
                        const std::string& help, Setter add) {
   parser_->option(names, value_name, help, std::move(add), true);
 }
+
+void Flags::choice(const std::string& names, const std::string& value_name, const std::string& help,
+                   const std::vector<std::string>& choices, std::function<void(std::size_t)> set) {
+  parser_->note_choices(names, choices);
+  option(names, value_name, help, [choices, set = std::move(set)](const std::string& value) {
+    set(parse_choice(value, choices));
+  });
+}
+
+void Flags::suggest(std::vector<std::string> words) { parser_->suggest(std::move(words)); }
 
 void Flags::flag(const std::string& names, const std::string& help, bool& target) {
   parser_->flag(names, help, target);

@@ -10,7 +10,8 @@ namespace trun {
 
 using Arguments = std::span<const std::string>;
 
-/// One command's options. It keeps CLI11, which is slow to compile, in one file.
+/// One command's options. It keeps CLI11, which is slow to compile, in one file. Besides --help,
+/// every command takes --describe, from which the man page and the completions are made.
 class Flags {
  public:
   /// A UsageError that it throws is reported with the option's name.
@@ -31,7 +32,12 @@ class Flags {
               Setter set);
   void repeatable(const std::string& names, const std::string& value_name, const std::string& help,
                   Setter add);
+  /// `set` gets the value's place among `choices`.
+  void choice(const std::string& names, const std::string& value_name, const std::string& help,
+              const std::vector<std::string>& choices, std::function<void(std::size_t)> set);
   void flag(const std::string& names, const std::string& help, bool& target);
+  /// What a shell may offer as the first word that is no option.
+  void suggest(std::vector<std::string> words);
 
   /// The options that were given, each as its long name, or else its short one, and its value.
   [[nodiscard]] const std::vector<std::vector<std::string>>& given() const;

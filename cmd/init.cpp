@@ -46,6 +46,7 @@ int init_command(Arguments arguments) {
   Flags flags(formatted("trun init [{}]", join(names, "|")),
               "Writes a commented hosts.toml here, and a small working project if one is named.\n"
               "It replaces no file.");
+  flags.suggest(names);
   const std::vector<std::string> words = flags.parse(arguments, 1);
   Files files;
   if (words.empty() || !exists("hosts.toml"))

@@ -81,11 +81,10 @@ void JobFlags::add_placement(Flags& flags) {
                    request.ranks_per_host = parse_count(value, 1, ranks_per_host_max);
                  }
                });
-  flags.option("--placement", "P", "pack (default), spread, strict-pack, strict-spread",
-               [&](const auto& value) {
+  flags.choice("--placement", "P", "pack (default), spread, strict-pack, strict-spread",
+               {"pack", "spread", "strict-pack", "strict-spread"}, [&](std::size_t chosen) {
                  placement_given_ = true;
-                 request.placement = static_cast<Placement>(
-                     parse_choice(value, {"pack", "spread", "strict-pack", "strict-spread"}));
+                 request.placement = static_cast<Placement>(chosen);
                });
   flags.repeatable("--select", "K=V", "Use only hosts with this label",
                    [&](const auto& value) { request.select.push_back(LabelRule::parse(value)); });
@@ -111,15 +110,11 @@ void JobFlags::add_setting(Flags& flags) {
                  spec_.workdir = relative ? current_folder() + "/" + value : value;
                });
   flags.flag("--detach", "Print the job's id once it runs, and return", detach_);
-  flags.option("--bind", "WHAT", "numa, core or none (numa with a GPU, else none)",
-               [this](const auto& value) {
-                 spec_.binding =
-                     static_cast<Binding>(1 + parse_choice(value, {"numa", "core", "none"}));
-               });
-  flags.option("--store", "WHO", "Serves PyTorch's store: trun (default) or rank0",
-               [this](const auto& value) {
-                 spec_.serves_store = parse_choice(value, {"trun", "rank0"}) == 0;
-               });
+  flags.choice("--bind", "WHAT", "numa, core or none (numa with a GPU, else none)",
+               {"numa", "core", "none"},
+               [this](std::size_t chosen) { spec_.binding = static_cast<Binding>(1 + chosen); });
+  flags.choice("--store", "WHO", "Serves PyTorch's store: trun (default) or rank0",
+               {"trun", "rank0"}, [this](std::size_t chosen) { spec_.serves_store = chosen == 0; });
   flags.option("--name", "NAME", "A name for the job, for trun status", [this](const auto& value) {
     if (value.empty() || value == "last" || value.size() > job_name_bytes_max ||
         printable(value) != value) {
@@ -132,10 +127,9 @@ void JobFlags::add_setting(Flags& flags) {
 
 void JobFlags::add_connections(Flags& flags) {
   DialOptions& dial = options_.dial;
-
-  flags.option("--via", "WAY", "auto (default), libssh, ssh or srun", [&](const auto& value) {
-    dial.via = static_cast<Via>(parse_choice(value, {"auto", "libssh", "ssh", "srun"}));
-  });
+  flags.choice("--via", "WAY", "auto (default), libssh, ssh or srun",
+               {"auto", "libssh", "ssh", "srun"},
+               [&](std::size_t chosen) { dial.via = static_cast<Via>(chosen); });
   flags.option("--via-exec", "CMD", "A command instead: 'kubectl exec -i {host} --'",
                [&](const auto& value) {
                  dial.exec_words = parse_words(value);
@@ -202,10 +196,9 @@ void JobFlags::add_output(Flags& flags) {
                  console.stdin_rank = spec_.stdin_rank = spec_.ranks_named["--stdin"] =
                      parse_count(value, 0, ranks_max - 1);
                });
-  flags.option("--pty", "WHEN", "A terminal as ranks' stdout: auto, always, never",
-               [this](const auto& value) {
-                 pty_ = static_cast<Pty>(parse_choice(value, {"auto", "always", "never"}));
-               });
+  flags.choice("--pty", "WHEN", "A terminal as ranks' stdout: auto, always, never",
+               {"auto", "always", "never"},
+               [this](std::size_t chosen) { pty_ = static_cast<Pty>(chosen); });
   flags.flag("--fold", "Merge equal lines from several ranks as [0-63]", console.fold);
   flags.flag("-q,--quiet", "Only errors from trun itself", options_.quiet);
 }
@@ -239,7 +232,6 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
                    : in_allocation() ? slurm_hosts(current_environment())
                                      : this_machine();
   spec.host_list.hosts = eligible_hosts(std::move(spec.host_list.hosts), spec.request);
-  if (in_allocation()) hosts_read_ = spec.host_list.hosts;
   if (const std::size_t listed = spec.host_list.hosts.size(); spec.restarts.min_hosts > listed) {
     throw UsageError(formatted("--min-hosts is {}, but the job has only {} to choose from",
                                *spec.restarts.min_hosts, count_of(listed, "host")));
@@ -263,7 +255,7 @@ bool JobFlags::in_allocation() const {
          environment_value("TRUN_JOB_ID").empty();
 }
 
-LaunchOptions JobFlags::launch_options() const {
+LaunchOptions JobFlags::launch_options(const JobSpec& spec) const {
   LaunchOptions options = options_;
   Via& via = options.dial.via;
   if (!options.dial.exec_words.empty()) {
@@ -271,7 +263,7 @@ LaunchOptions JobFlags::launch_options() const {
       throw UsageError("--via and --via-exec name two ways to the hosts; choose one");
     via = Via::exec;
   } else if (via == Via::automatic && in_allocation() &&
-             (!hosts_ || are_allocated(hosts_read_, current_environment()))) {
+             (!hosts_ || are_allocated(spec.host_list.hosts, current_environment()))) {
     via = Via::srun;
   } else if (via == Via::srun && environment_value("SLURM_JOB_ID").empty()) {
     throw UsageError("--via srun works inside a Slurm allocation, as in: salloc -N2 trun PROGRAM");

@@ -22,8 +22,8 @@ class JobFlags {
   [[nodiscard]] JobSpec make_spec(std::vector<std::string> command,
                                   AtHome at_home = AtHome::one_rank) const;
   [[nodiscard]] bool names_hosts() const { return hosts_.has_value(); }
-  /// After make_spec. Throws UsageError.
-  [[nodiscard]] LaunchOptions launch_options() const;
+  /// Throws UsageError.
+  [[nodiscard]] LaunchOptions launch_options(const JobSpec& spec) const;
   /// Whether the hosts come from Slurm unless they are named.
   [[nodiscard]] bool in_allocation() const;
   /// For a flag that keeps the job on this machine.
@@ -50,7 +50,6 @@ class JobFlags {
   Pty pty_ = Pty::automatic;
   bool placement_given_ = false;
   bool standalone_ = false;
-  mutable std::vector<Host> hosts_read_;  ///< A host file may be a pipe, which reads only once.
   bool sync_ = false;
   bool detach_ = false;
   JobSpec spec_;

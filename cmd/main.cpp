@@ -2,8 +2,6 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include <array>
-
 #include "cmd/commands.hpp"
 #include "cmd/print.hpp"
 #include "orchestrator/agent/agent.hpp"
@@ -12,20 +10,6 @@
 
 namespace trun {
 namespace {
-
-struct Subcommand {
-  std::string_view name;
-  int (*run)(Arguments);
-};
-
-constexpr std::array subcommands{
-    Subcommand{"run", run_command},         Subcommand{"status", status_command},
-    Subcommand{"stacks", stacks_command},   Subcommand{"logs", logs_command},
-    Subcommand{"stop", stop_command},       Subcommand{"clean", clean_command},
-    Subcommand{"check", check_command},     Subcommand{"bench", bench_command},
-    Subcommand{"pool", pool_command},       Subcommand{"init", init_command},
-    Subcommand{"barrier", barrier_command}, Subcommand{"broadcast", broadcast_command},
-};
 
 /// Otherwise the first file opened would take the place of a closed standard stream.
 void fill_standard_streams() {

@@ -113,7 +113,7 @@ int pool_command(Arguments arguments) {
 
   Flags flags(usage, description);
   PoolFlags given(flags);
-  const JobFlags job_flags(flags);
+  JobFlags job_flags(flags);
   std::vector<std::string> command = flags.parse_before_program(arguments);
   if (!given.dry_run && (given.json || given.offline))
     throw UsageError("--json and --offline go with --dry-run");
@@ -127,7 +127,7 @@ int pool_command(Arguments arguments) {
   if (given.results && !given.tasks) throw UsageError("--results goes with --tasks");
 
   JobSpec spec = job_flags.make_spec(std::move(command), JobFlags::AtHome::pool);
-  LaunchOptions options = job_flags.launch_options();
+  LaunchOptions options = job_flags.launch_options(spec);
   if (given.dry_run) return show_plan(std::move(spec), options, given);
   if (given.tasks) check_task_options(spec, options.console);
   given.settings.quiet = options.quiet;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cmd/commands.hpp"
 #include "cmd/job_flags.hpp"
 #include "cmd/print.hpp"
@@ -10,19 +12,13 @@ namespace {
 
 constexpr const char* usage = "trun [run] [OPTIONS] [--] PROGRAM [ARG...]";
 
-constexpr const char* other_commands = R"(Other commands, each with its own --help:
-  trun status [JOB] [--json]   Recent jobs, or one job's ranks
-  trun logs [JOB] [--follow]   A job's saved output
-  trun stop JOB                End a running job
-  trun check --hosts H         Test hosts and links before a job
-  trun clean                   Remove old records and uploaded binaries
-  trun pool PROGRAM            Many small tasks on warm workers
-  trun stacks [JOB]            Where each rank of a running job is
-  trun bench allreduce         Measure a collective, here or across hosts
-  trun init [TEMPLATE]         Write a hosts.toml, and a small project
-  trun barrier [NAME]          In a rank: wait for all the others
-  trun broadcast [--root R]    In a rank: the root's stdin to every stdout
-  trun --version)";
+std::string command_list() {
+  std::string text = "Commands, each with its own --help:\n";
+  for (const Subcommand& each : subcommands)
+    text += formatted("  trun {:<21} {}\n", formatted("{} {}", each.name, each.arguments),
+                      each.summary);
+  return text + "  trun --version";
+}
 
 std::string plan_table(const Plan& plan) {
   std::vector<std::vector<std::string>> rows{{"RANK", "HOST", "LOCAL_RANK", "NODE_RANK", "GPUS"}};
@@ -49,7 +45,10 @@ LaunchResult plan_offline(const JobSpec& spec, bool quiet) {
 
 int run_command(Arguments arguments) {
   Flags flags(usage, "Runs PROGRAM once for each rank, here or on hosts reached over SSH.",
-              other_commands);
+              command_list());
+  std::vector<std::string> names(subcommands.size());
+  std::ranges::transform(subcommands, names.begin(), &Subcommand::name);
+  flags.suggest(std::move(names));
   bool dry_run = false;
   bool json = false;
   bool offline = false;
@@ -70,7 +69,7 @@ int run_command(Arguments arguments) {
 
   JobSpec spec = job_flags.make_spec(torchrun.command(command));
   spec.dry_run = dry_run;
-  LaunchOptions options = job_flags.launch_options();
+  LaunchOptions options = job_flags.launch_options(spec);
   torchrun.apply(command, spec, options);
   if (const auto status = job_flags.detach(spec, options)) return *status;
   const LaunchResult result = offline ? plan_offline(spec, options.quiet) : launch(spec, options);
