@@ -1,20 +1,37 @@
-# carry_files(TARGET NAME FILE [NAME FILE...]) puts files into a program, as the table that
-# transport/carried_files.hpp reads.
-function(carry_files target)
-  set(table "")
-  set(contents "")
-  set(files "")
-  set(count 0)
-  while(ARGN)
-    list(POP_FRONT ARGN name file)
-    string(APPEND table ".quad .Lname${count}, .Lstart${count}, .Lend${count}\n")
-    string(APPEND contents ".Lname${count}: .asciz \"${name}\"\n"
-                           ".Lstart${count}: .incbin \"${file}\"\n.Lend${count}:\n")
-    list(APPEND files ${file})
-    math(EXPR count "${count} + 1")
-  endwhile()
-  set(source ${PROJECT_BINARY_DIR}/carried.s)
-  file(CONFIGURE OUTPUT ${source} CONTENT ".section .rodata.carried, \"a\"
+# Puts files into the binary, as the table that transport/carried_files.hpp reads.
+set(table "")
+set(contents "")
+set(files "")
+set(count 0)
+
+macro(carry name file)
+  string(APPEND table ".quad .Lname${count}, .Lstart${count}, .Lend${count}\n")
+  string(APPEND contents ".Lname${count}: .asciz \"${name}\"\n"
+                         ".Lstart${count}: .incbin \"${file}\"\n.Lend${count}:\n")
+  list(APPEND files "${file}")
+  math(EXPR count "${count} + 1")
+endmacro()
+
+macro(carry_folder as folder)
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/${folder} ${folder}/*)
+  list(FILTER names EXCLUDE REGEX "__pycache__")
+  foreach(name ${names})
+    carry(${as}/${name} ${PROJECT_SOURCE_DIR}/${folder}/${name})
+  endforeach()
+endmacro()
+
+set(worker_build ${PROJECT_BINARY_DIR})
+if(TRUN_WORKER_BUILD)
+  set(worker_build ${TRUN_WORKER_BUILD})
+endif()
+carry(runtime/lib/libtrun.so.1 ${worker_build}/lib/libtrun.so.1)
+carry(runtime/trun-bench-nccl ${worker_build}/worker/trun-bench-nccl)
+carry_folder(runtime/lib worker/python)
+carry_folder(include worker/include)
+carry_folder(templates templates)
+
+set(source ${PROJECT_BINARY_DIR}/carried.s)
+file(CONFIGURE OUTPUT ${source} CONTENT ".section .rodata.carried, \"a\"
 ${contents}
 .section .data.rel.ro, \"aw\"
 .balign 8
@@ -24,7 +41,6 @@ trun_carried_files:
 ${table}
 .section .note.GNU-stack, \"\", %progbits
 ")
-  add_custom_command(OUTPUT carried.o DEPENDS ${source} ${files}
-                     COMMAND ${CMAKE_CXX_COMPILER} -c ${source} -o carried.o)
-  target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/carried.o)
-endfunction()
+add_custom_command(OUTPUT carried.o DEPENDS ${source} ${files}
+                   COMMAND ${CMAKE_CXX_COMPILER} -c ${source} -o carried.o)
+target_sources(trun PRIVATE ${PROJECT_BINARY_DIR}/carried.o)

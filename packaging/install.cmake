@@ -1,8 +1,7 @@
-# What `cmake --install` lays out: the binary, both libraries, the headers, and the files by which
+# What `cmake --install` lays out beside the binary: both libraries, the headers, and the files by which
 # find_package(trun) and pkg-config find them wherever the prefix is moved.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS trun)
 install(TARGETS trun_shared EXPORT trun LIBRARY DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/lib/libtrun.a DESTINATION lib)
 install(DIRECTORY worker/include/trun DESTINATION include)

@@ -22,5 +22,6 @@ execute_process(COMMAND ${CMAKE_NM} --undefined-only ${LIBSSH_ARCHIVE}
 string(REGEX MATCHALL " U (gss|GSS)_[A-Za-z0-9_]+" gssapi_symbols "${undefined_symbols}")
 list(REMOVE_DUPLICATES gssapi_symbols)
 list(TRANSFORM gssapi_symbols REPLACE " U (.*)" "LINKER:--defsym=\\1=trun_without_gssapi")
-target_link_options(ssh_libraries INTERFACE ${gssapi_symbols} -static-pie)
+target_link_options(ssh_libraries INTERFACE ${gssapi_symbols} -static-pie
+                    LINKER:-z,pack-relative-relocs)
 target_sources(ssh_libraries INTERFACE ${PROJECT_SOURCE_DIR}/transport/static_link.cpp)

@@ -4,6 +4,7 @@
 #   packaging/setup.sh          what the build needs
 #   packaging/setup.sh test     also what the tests and linters need
 #   packaging/setup.sh bench    also the peers that the benchmarks run beside
+#   packaging/setup.sh release  what the tests need, and what packaging/release.sh does
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=packaging/tools.sh
@@ -20,13 +21,15 @@ else
 fi
 case $level in
   build) ;;
-  test | bench)
+  test | bench | release)
     packages+=(doctest-dev clang-format-19 clang-tidy-19 shellcheck git python3-venv openssh-server
       openssh-client pkg-config iproute2 nftables hostname zsh tcsh fish gdb tmux
-      librapidcheck-dev mpich libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client) ;;
-  *) echo "usage: packaging/setup.sh [build|test|bench]" >&2; exit 2 ;;
+      busybox-static mandoc curl librapidcheck-dev mpich
+      libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client) ;;
+  *) echo "usage: packaging/setup.sh [build|test|bench|release]" >&2; exit 2 ;;
 esac
 if [[ $level == bench ]]; then packages+=(parallel rsync); fi
+if [[ $level == release ]]; then packages+=(debootstrap patchelf xz-utils); fi
 
 missing=()
 for package in "${packages[@]}"; do
@@ -72,4 +75,17 @@ if [[ ${CUDA_HOME:-} == "$TRUN_TOOLS"/* && ! -e $TRUN_TOOLS/cuda/complete ]]; th
   "$TRUN_TOOLS/python/bin/pip" install -q --upgrade --target "$TRUN_TOOLS/cuda" \
     nvidia-cuda-{runtime,crt,cccl}=='13.0.*' nvidia-nccl-cu13==2.28.9
   touch "$TRUN_TOOLS/cuda/complete"
+fi
+
+if [[ $level == release && ! -e $TRUN_TOOLS/portable/complete ]]; then
+  if ! command -v micromamba >/dev/null; then
+    echo "The compiler for glibc 2.28 comes from conda-forge; put micromamba on the PATH" >&2
+    exit 1
+  fi
+  echo "Installing a compiler for glibc 2.28 in $TRUN_TOOLS/portable"
+  rm -rf "$TRUN_TOOLS/portable"
+  platform=linux-$(uname -m | sed s/x86_64/64/)
+  micromamba create -q -y -p "$TRUN_TOOLS/portable" -c conda-forge \
+    "gxx_$platform=12" "sysroot_$platform=2.28"
+  touch "$TRUN_TOOLS/portable/complete"
 fi

@@ -2,7 +2,8 @@
 
 #include <sys/wait.h>
 
-#include <cstring>
+#include <array>
+#include <csignal>
 
 #include "transport/error.hpp"
 #include "transport/text.hpp"
@@ -25,8 +26,14 @@ std::string describe_agent_end(std::string_view ending, std::string_view errors)
 }
 
 std::string signal_name(int number) {
-  const char* name = ::sigabbrev_np(number);
-  return name == nullptr ? formatted("signal {}", number) : formatted("SIG{}", name);
+  // glibc has had these names only since 2.32.
+  constexpr std::array names{"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",
+                             "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM", "STKFLT",
+                             "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",  "XCPU",
+                             "XFSZ", "VTALRM", "PROF", "WINCH", "POLL", "PWR",  "SYS"};
+  static_assert(SIGBUS == 7 && SIGSYS == names.size(), "this CPU numbers its signals otherwise");
+  const auto index = static_cast<std::size_t>(number - 1);
+  return index < names.size() ? formatted("SIG{}", names[index]) : formatted("signal {}", number);
 }
 
 }  // namespace trun
