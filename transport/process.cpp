@@ -5,15 +5,14 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <memory>
 
-#include "transport/descriptor.hpp"
 #include "transport/folders.hpp"
 #include "transport/text.hpp"
 
@@ -29,6 +28,10 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   pointers.push_back(nullptr);
   return pointers;
 }
+
+struct alignas(64) ChildStack {
+  std::array<char, 65536> bytes;
+};
 
 struct ChildSetup {
   const Command& command;
@@ -109,8 +112,8 @@ Spawned spawn(const Command& command) {
                    .parent = ::getpid(),
                    .error = 0};
   for (const std::uint32_t cpu : command.cpus) CPU_SET(cpu, &setup.cpus);
-  alignas(64) static std::array<char, 65536> stack;
-  const pid_t pid = ::clone(become, stack.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &setup);
+  const auto stack = std::make_unique_for_overwrite<ChildStack>();
+  const pid_t pid = ::clone(become, stack->bytes.end(), CLONE_VM | CLONE_VFORK | SIGCHLD, &setup);
   if (pid < 0) return {.error = errno};
   if (setup.error == 0) return {.pid = pid};
   ::waitpid(pid, nullptr, 0);

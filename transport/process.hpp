@@ -39,7 +39,7 @@ struct Spawned {
 
 /// Starts `command` in a session of its own, out of reach of the terminal's signals, with default
 /// signal handling and the limit on open files that trun was started with.
-/// Call it on the main thread: `dies_with_parent` follows the thread that spawned.
+/// With `dies_with_parent`, the child dies with the calling thread.
 [[nodiscard]] Spawned spawn(const Command& command);
 
 /// Raises the soft limit on open files to the hard one, for this process alone.
