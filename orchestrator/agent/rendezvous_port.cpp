@@ -19,8 +19,8 @@ Descriptor listen_on_loopback() {
   return listener;
 }
 
-void tell(Channel& channel, const Verdict& verdict) {
-  channel.send(Lane::control, share(encode_variant(ToRank(verdict))));
+void tell(Channel& channel, const ToRank& message) {
+  channel.send(Lane::control, share(encode_variant(message)));
 }
 
 }  // namespace
@@ -54,12 +54,12 @@ void RendezvousPort::admit(std::string_view message, std::unique_ptr<Channel>& c
         "this program speaks version {} of the rank protocol, and the launcher only "
         "{}; upgrade trun",
         hello->version, rank_protocol_version);
-  } else if (hello->rank < first_rank_ || hello->rank - first_rank_ >= ranks_.size()) {
+  } else if (!is_here(hello->rank)) {
     refusal = formatted("RANK is {}, but this host has ranks {} to {}", hello->rank, first_rank_,
                         first_rank_ + ranks_.size() - 1);
   }
   if (!refusal.empty()) {
-    tell(*caller, {CallStatus::refused, refusal});
+    tell(*caller, Verdict{CallStatus::refused, refusal});
     return;
   }
   const ClientId id = ++counter_;
@@ -163,6 +163,7 @@ void RendezvousPort::release(const Release& release) {
   const SharedBytes payloads = std::move(payloads_);
   std::vector<Rank> answered;
   for (const Ticket& ticket : release.tickets) {
+    if (!is_here(ticket.rank)) continue;  // A late answer, from when the host had other ranks.
     RankCalls& calls = calls_of(ticket.rank);
     if (calls.serial != ticket.serial) continue;  // The caller has left.
     Client& client = clients_.at(calls.clients.front());
@@ -182,15 +183,14 @@ void RendezvousPort::release(const Release& release) {
 
 void RendezvousPort::sound(const RankAlarm& alarm) {
   for (const auto& [id, client] : clients_) {
-    if (client.rank != alarm.rank || client.group != alarm.group) continue;
-    client.channel->send(Lane::control, share(encode_variant(ToRank(alarm.alarm))));
+    if (!client.channel || client.rank != alarm.rank || client.group != alarm.group) continue;
+    tell(*client.channel, alarm.alarm);
   }
 }
 
 void RendezvousPort::tell_driver(const PoolNews& news) {
   for (const auto& [id, client] : clients_) {
-    if (client.drives_pool)
-      client.channel->send(Lane::control, share(encode_variant(ToRank(news))));
+    if (client.drives_pool) tell(*client.channel, news);
   }
 }
 

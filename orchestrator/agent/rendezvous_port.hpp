@@ -51,6 +51,9 @@ class RendezvousPort {
   void enqueue(ClientId id, Call call);
   void pass_on_next(Rank rank);
   void send_batch();
+  [[nodiscard]] bool is_here(Rank rank) const {
+    return rank >= first_rank_ && rank - first_rank_ < ranks_.size();
+  }
   RankCalls& calls_of(Rank rank) { return ranks_.at(rank - first_rank_); }
 
   EventLoop& loop_;
