@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t unsent_bytes_max = std::size_t{1} << 30;
 constexpr Duration report_delay = 200ms;
+constexpr Duration accept_pause = 50ms;
 
 }  // namespace
 
@@ -31,16 +32,19 @@ StorePort::StorePort(EventLoop& loop, const StoreOrder& order,
                                                "MASTER_PORT to trun, or choose another",
                                                endpoint.text(), errno_text(errno)));
     }
-    Listener& listener = listeners_.emplace_back(std::move(socket));
-    listener.watcher.emplace(loop, listener.socket.get()).when_readable([this, &listener] {
-      accept(listener);
-    });
+    Listener& listener = listeners_.emplace_back(loop, std::move(socket));
+    listener.watcher.when_readable([this, &listener] { accept(listener); });
   }
 }
 
 void StorePort::accept(Listener& listener) {
-  listener.watcher->when_readable([this, &listener] { accept(listener); });
+  const auto again = [this, &listener] { accept(listener); };
   Descriptor socket = accept_from(listener.socket.get());
+  if (!socket && errno != EAGAIN) {  // Out of descriptors, most likely: it would stay readable.
+    listener.pause.start(accept_pause, again);
+    return;
+  }
+  listener.watcher.when_readable(again);
   const auto caller = socket ? peer_address(socket.get()) : std::nullopt;
   if (!caller) return;
   report_soon();

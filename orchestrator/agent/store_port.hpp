@@ -24,8 +24,11 @@ class StorePort {
  private:
   using ClientId = TorchStore::ClientId;
   struct Listener {
+    Listener(EventLoop& loop, Descriptor listening)
+        : socket(std::move(listening)), watcher(loop, socket.get()), pause(loop) {}
     Descriptor socket;
-    std::optional<Watcher> watcher{};
+    Watcher watcher;
+    Timer pause;
   };
   struct Client {
     std::unique_ptr<ByteStream> stream;
