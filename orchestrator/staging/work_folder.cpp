@@ -43,13 +43,15 @@ WorkFolder::WorkFolder(std::string folder, std::vector<ProjectFile> files, bool 
   lock(F_WRLCK, mutex_byte);  // An error ends the agent's use of this object, and so the lock.
   Ledger ledger(path_of(ledger_name));
   survey(ledger);
-  wanted_.empty() ? commit(ledger) : void(ledger.save());
+  if (wanted_.empty()) {
+    commit(ledger);
+  } else {
+    ledger.save();
+  }
   lock(F_UNLCK, mutex_byte);
 }
 
-WorkFolder::~WorkFolder() {
-  if (!incoming_folder_.empty()) remove_tree(incoming_folder_);
-}
+WorkFolder::~WorkFolder() { discard_incoming(); }
 
 // A file system without locks loses only the protection of one job from another.
 void WorkFolder::lock(short type, off_t start) const {
@@ -78,6 +80,10 @@ std::string WorkFolder::incoming(std::uint32_t index) {
     incoming_folder_ = folder;
   }
   return formatted("{}/{}", incoming_folder_, index);
+}
+
+void WorkFolder::discard_incoming() {
+  if (!incoming_folder_.empty()) remove_tree(std::exchange(incoming_folder_, {}));
 }
 
 bool WorkFolder::look_up(const std::string& name, struct stat& status) {
@@ -147,10 +153,11 @@ void WorkFolder::commit(Ledger& ledger) {
     for (const std::uint32_t index : missing_) install(index, ledger);
   } catch (const Error&) {
     ledger.save();
+    discard_incoming();  // No destructor runs if the constructor throws.
     throw;
   }
+  discard_incoming();
   if (!ledger.save()) throw_errno("cannot write " + path_of(ledger_name));
-  if (!incoming_folder_.empty()) remove_tree(std::exchange(incoming_folder_, {}));
   lock(F_RDLCK, job_byte_);
 }
 

@@ -36,6 +36,7 @@ class WorkFolder {
     return result_.folder + "/" + name;
   }
   [[nodiscard]] std::string incoming(std::uint32_t index);
+  void discard_incoming();
   /// False also if the way there leads through a link.
   [[nodiscard]] bool look_up(const std::string& name, struct stat& status);
   /// Enters a current file in the ledger.
