@@ -49,7 +49,7 @@ void raise_open_file_limit();
 /// The first executable file called `name` in a colon-separated list of folders.
 [[nodiscard]] std::optional<std::string> find_in_path(std::string_view name, std::string_view path);
 
-/// $HOME, or the account's home folder.
+/// $HOME, or the account's home folder. Empty if there is neither, as in a bare container.
 [[nodiscard]] std::string home_folder();
 
 struct Account {

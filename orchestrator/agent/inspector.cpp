@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "gpu/discovery.hpp"
 #include "orchestrator/agent/program.hpp"
@@ -48,8 +49,9 @@ Inspector::Inspector(EventLoop& loop, Environment environment, std::function<voi
       done_(std::move(done)),
       found_{.asked_at = wall_time()} {
   found_.user = current_account().name;
+  if (found_.user.empty()) found_.user = formatted("user {}", ::getuid());
   found_.cpu = cpu_type();
-  found_.disk_bytes = free_bytes(home_folder());
+  found_.disk_bytes = free_bytes(home_folder() + "/");  // Without a home, copies go under /.
   found_.shm_bytes = free_bytes("/dev/shm");
   found_.open_files = open_file_limit_of_children();
   rlimit limit{};

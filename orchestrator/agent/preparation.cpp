@@ -1,9 +1,10 @@
 #include "orchestrator/agent/preparation.hpp"
 
-#include <algorithm>
+#include <unistd.h>
 
 #include "gpu/discovery.hpp"
 #include "orchestrator/agent/program.hpp"
+#include "transport/own_binary.hpp"
 #include "transport/tcp.hpp"
 #include "transport/text.hpp"
 
@@ -21,6 +22,11 @@ Preparation::Preparation(EventLoop& loop, Survey survey, SendToLauncher send)
       environment_(base_environment(survey_)),
       probes_(loop, survey_.token, survey_.host, send_) {
   if (survey_.command.empty()) throw ProtocolError("a job without a command");
+  // Without it, the keeper could neither find the ranks' processes nor notice the agent's end.
+  if (::access(own_binary_path().c_str(), F_OK) != 0) {
+    facts_.problems.push_back(
+        {.text = "trun needs /proc there; mount it: mount -t proc proc /proc"});
+  }
   facts_.cores = usable_cores();
   for (const auto step : {&Preparation::find_program, &Preparation::find_addresses}) {
     if (auto problem = attempt([&] { (this->*step)(); })) facts_.problems.push_back(*problem);
@@ -134,9 +140,12 @@ void Preparation::while_staging(const Callback& step) {
       command_ = resolve_command(start_.command, start_.folder, environment_);
     }
   });
-  if (problem) work_folder_.reset();
-  if (problem || work_folder_->wanted().empty())
-    send_(problem ? Staged{problem} : work_folder_->result());
+  if (problem) {
+    work_folder_.reset();
+    send_(Staged{problem});
+  } else if (work_folder_->wanted().empty()) {
+    send_(work_folder_->result());
+  }
 }
 
 }  // namespace trun

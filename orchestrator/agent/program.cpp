@@ -165,7 +165,11 @@ Problem exec_problem(const std::string& program, int error) {
 }
 
 std::optional<Command> find_tool(const std::string& name, const Environment& environment) {
-  const auto program = find_in_path(name, environment.at("PATH") + ":" + environment_value("PATH"));
+  auto program = find_in_path(name, environment.at("PATH"));
+  // An empty PATH would mean the current folder.
+  if (const std::string own = environment_value("PATH"); !program && !own.empty()) {
+    program = find_in_path(name, own);
+  }
   if (!program) return std::nullopt;
   return Command{*program, {name}, flatten(environment)};
 }

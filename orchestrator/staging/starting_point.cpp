@@ -61,6 +61,11 @@ StartingPoint choose_starting_point(const Survey& survey) {
   }
   if (start.needs_copy) {
     check_stays_inside(project.work_folder);
+    if (home_folder().empty() && ::access("/", W_OK) != 0) {
+      throw Error(
+          exit_status::host,
+          "the account has no home folder to copy files to; set HOME there, or use --workdir");
+    }
     start.folder = from_home(".local/share/trun/projects/" + project.work_folder);
     for (const ProjectFile& file : project.files) {
       std::string& argument = start.command.at(file.argument);
