@@ -1,6 +1,5 @@
 #include "transport/command_stream.hpp"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -63,9 +62,8 @@ void CommandStream::read_errors() {
   std::array<char, 65536> buffer;
   const ssize_t count = ::read(errors_.get(), buffer.data(), buffer.size());
   if (count == 0) return;
-  if (count > 0) error_text_.append(buffer.data(), static_cast<std::size_t>(count));
-  if (error_text_.size() > error_bytes_max) {
-    error_text_.erase(0, error_text_.size() - error_bytes_max);
+  if (count > 0) {
+    keep_end(error_text_, {buffer.data(), static_cast<std::size_t>(count)}, error_bytes_max);
   }
   errors_watcher_.when_readable([this] { read_errors(); });
 }

@@ -12,7 +12,7 @@
 #include "orchestrator/agent/keeper.hpp"
 #include "orchestrator/agent/preparation.hpp"
 #include "orchestrator/agent/rank_group.hpp"
-#include "orchestrator/agent/rank_streams.hpp"
+#include "orchestrator/agent/send_to_launcher.hpp"
 #include "orchestrator/agent/sweep.hpp"
 #include "transport/agent_messages.hpp"
 #include "transport/bootstrap.hpp"

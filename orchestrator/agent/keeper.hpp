@@ -36,8 +36,8 @@ struct KeeperTask {
   std::vector<int> descriptors;  ///< Those that the commands use.
   std::vector<int> reused{};     ///< Likewise, but kept open for ranks that are started again.
   std::string scratch_folder;    ///< Removed at the end.
-  Duration
-      lease;  ///< Unless it is renewed, the agent then counts as dead, and the ranks are killed.
+  /// Unless it is renewed, the agent then counts as dead, and the ranks are killed.
+  Duration lease;
 };
 
 /// Forks the keeper, which starts the ranks in order and exits 0 once no descendant is left.

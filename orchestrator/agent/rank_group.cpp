@@ -51,8 +51,8 @@ RankGroup::RankGroup(EventLoop& loop, const Preparation& preparation, Start star
   for (Streams& own : streams) {
     std::vector<int>& list = start_.is_pool && rank > 0 ? task.reused : task.descriptors;
     own = open_streams(rank++);
-    for (const Descriptor& each : own) {
-      if (each) list.push_back(each.get());
+    for (const Descriptor* each : {&own.in, &own.out, &own.err, &own.pmi}) {
+      if (*each) list.push_back(each->get());
     }
   }
 
@@ -88,13 +88,13 @@ Command RankGroup::command_of(std::uint32_t local_rank, int generation, const En
     command.arguments.front() = std::exchange(command.program, own_binary_path());
     command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
   }
-  if (streams[3]) {
-    command.extra_descriptor = {streams[3].get(), pmi_descriptor};
+  if (streams.pmi) {
+    command.extra_descriptor = {streams.pmi.get(), pmi_descriptor};
     environment["PMI_FD"] = std::to_string(pmi_descriptor);
   }
   command.cpus = cpus_[local_rank];
   command.environment = flatten(environment);
-  command.standard_streams = {streams[0].get(), streams[1].get(), streams[2].get()};
+  command.standard_streams = {streams.in.get(), streams.out.get(), streams.err.get()};
   return command;
 }
 
@@ -164,14 +164,21 @@ void RankGroup::handle(const KeeperReport& report) {
   switch (report.kind) {
     case KeeperReport::Kind::started:
       running_[rank] = report.value;
-      again ? send_(Respawned{rank, report.value}) : started_.pids.push_back(report.value);
-      if (!again && started_.pids.size() == start_.rank_variables.size()) send_(started_);
+      if (again) {
+        send_(Respawned{rank, report.value});
+      } else {
+        started_.pids.push_back(report.value);
+        if (started_.pids.size() == start_.rank_variables.size()) send_(started_);
+      }
       break;
     case KeeperReport::Kind::not_started:
       started_.problem = exec_problem(preparation_.command().program, report.value);
-      again ? send_(Respawned{rank}) : send_(started_);
-      if (again)
+      if (again) {
+        send_(Respawned{rank});
         send_(RankExited{rank, started_.problem->exit_status << 8, 0, started_.problem->text});
+      } else {
+        send_(started_);
+      }
       break;
     case KeeperReport::Kind::exited:
       report_exit(report);

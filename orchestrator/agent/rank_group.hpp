@@ -5,6 +5,7 @@
 #include "orchestrator/agent/pmi_port.hpp"
 #include "orchestrator/agent/post_mortem.hpp"
 #include "orchestrator/agent/preparation.hpp"
+#include "orchestrator/agent/rank_streams.hpp"
 #include "orchestrator/agent/rendezvous_port.hpp"
 #include "orchestrator/agent/scratch.hpp"
 #include "orchestrator/agent/stack_reader.hpp"
@@ -43,7 +44,13 @@ class RankGroup {
   void receive(const PoolNews& news) { rendezvous_.tell_driver(news); }
 
  private:
-  using Streams = std::array<Descriptor, 4>;  ///< The last is PMI's.
+  /// A rank's ends. `in` and `pmi` may be empty.
+  struct Streams {
+    Descriptor in;
+    Descriptor out;
+    Descriptor err;
+    Descriptor pmi;
+  };
 
   [[nodiscard]] Streams open_streams(Rank rank);
   [[nodiscard]] Command command_of(std::uint32_t local_rank, int generation,

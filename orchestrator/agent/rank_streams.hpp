@@ -4,13 +4,11 @@
 #include <deque>
 #include <map>
 
-#include "transport/agent_messages.hpp"
+#include "orchestrator/agent/send_to_launcher.hpp"
 #include "transport/descriptor.hpp"
 #include "transport/event_loop.hpp"
 
 namespace trun {
-
-using SendToLauncher = std::function<void(const FromAgent&)>;
 
 /// Reads the ranks' stdout and stderr for as long as the launcher gives credit. Without credit the
 /// pipes fill, and the ranks wait as they would for any slow reader.
@@ -24,8 +22,7 @@ class OutputReader {
 
   void add_credit(Stream stream, std::int64_t bytes);
 
-  /// Sends what an exited rank has left in its stderr, credit or not, and returns the end of it
-  /// all.
+  /// Sends what an exited rank has left in its stderr, credit or not, and returns its end.
   [[nodiscard]] std::string last_words(Rank rank);
 
   /// Once the ranks are gone: sends what is left in the pipes, credit or not, so that the end of

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "orchestrator/agent/rank_streams.hpp"
+#include "orchestrator/agent/send_to_launcher.hpp"
 #include "transport/doorway.hpp"
 
 namespace trun {

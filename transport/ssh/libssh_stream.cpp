@@ -195,8 +195,12 @@ class LibsshStream final : public ByteStream {
     callbacks_.channel_data_function = [](ssh_session, ssh_channel, void* data, std::uint32_t size,
                                           int is_stderr, void* context) {
       auto& self = *static_cast<LibsshStream*>(context);
-      (is_stderr != 0 ? self.errors_ : self.inbox_).append(static_cast<const char*>(data), size);
-      self.errors_.erase(0, self.errors_.size() - std::min(self.errors_.size(), error_bytes_max));
+      const std::string_view bytes(static_cast<const char*>(data), size);
+      if (is_stderr != 0) {
+        keep_end(self.errors_, bytes, error_bytes_max);
+      } else {
+        self.inbox_ += bytes;
+      }
       return static_cast<int>(size);
     };
     callbacks_.channel_exit_status_function = [](ssh_session, ssh_channel, int status, void* self) {
