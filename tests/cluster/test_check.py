@@ -8,10 +8,11 @@ from support.running import ROOT
 
 
 def test_healthy_hosts_pass_and_differences_are_pointed_out(lab):
-    shutil.copy(ROOT / "tests/stand_ins/busy/nvidia-smi", lab.shared)
+    shutil.copy(ROOT / "tests/stand_ins/nvidia-smi", lab.shared)
     host = '[[hosts]]\nname = "node{0}"\nenv = {{ STAND_IN_DRIVER = "55{0}.1" }}\n'
     lab.write("hosts.toml", host.format(1) + host.format(2))
     check = ("check", "-H", "hosts.toml", "-x", f"PATH={lab.shared}:/usr/bin:/bin")
+    check += ("-xSTAND_IN_GPUS=2", "-xSTAND_IN_BUSY=1")
     text = lab.run(*check).out
     for words in (
         "node1: logged in as lab",

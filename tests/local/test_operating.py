@@ -103,9 +103,8 @@ print("\\x1b[2J\\x1b]0;x\\x07step", w.rank, "z" * 300)
 big = b"x" * (w.rank * 300 << 20)
 while w.rank == 1: pass
 w.barrier("eval")"""
-    local.start(
-        "-n", "2", "python3", "-c", code, env={"PATH": f"{ROOT}/tests/stand_ins/busy:/usr/bin"}
-    )
+    gpus = {"PATH": f"{ROOT}/tests/stand_ins:/usr/bin", "STAND_IN_GPUS": "2", "STAND_IN_BUSY": "1"}
+    local.start("-n", "2", "python3", "-c", code, env=gpus)
     row = r"\n1 +localhost +\d+ +awaited +[1-9]\d*% +3\d\dM +97% 40.0G +\d+s +.*step 1"
     table = wait_until(lambda: re.search(row, out := local.run("status").out) and out, local.status)
     assert "\x1b" not in table and "\x07" not in table and "barrier 'eval' has waited" in table
