@@ -4,7 +4,21 @@ import os
 import re
 import shutil
 
+import pytest
 from support.running import ROOT
+
+# No namespace has a calendar clock of its own, and nothing can be preloaded into a static binary.
+# So this runs the agent, and moves the two readings of the clock in its answer.
+SHIFT_CLOCK = """#!/usr/bin/python3
+import os, struct, subprocess, sys, time
+agent = subprocess.Popen(sys.argv[3:], stdout=subprocess.PIPE)
+while data := bytearray(agent.stdout.read1()):
+    for at in range(len(data) - 15):
+        times = struct.unpack_from("<2d", data, at)
+        if all(abs(each - time.time()) < 60 for each in times):
+            struct.pack_into("<2d", data, at, *(each + float(sys.argv[1]) for each in times))
+    os.write(1, data)
+"""
 
 
 def test_healthy_hosts_pass_and_differences_are_pointed_out(lab):
@@ -27,6 +41,20 @@ def test_healthy_hosts_pass_and_differences_are_pointed_out(lab):
     assert all(abs(host["skew_seconds"]) < 2 for host in report["hosts"])
     assert "slots and GPUs" in lab.run(*check, "-n", "9", "--gpus-per-rank=1", status=125).out
     lab.assert_clean()
+
+
+@pytest.mark.parametrize(("seconds", "words"), [(630, "ahead of"), (-630, "behind"), (0, None)])
+def test_a_wrong_clock_is_pointed_out(local, seconds, words):
+    relay = local.write("shift-clock", SHIFT_CLOCK)
+    check = ("check", "-H", "far", "--via-exec", f"{relay} {seconds} {{host}}", "--json")
+    report = local.run(*check).json()
+    assert report["ok"] and report["hosts"][0]["skew_seconds"] == pytest.approx(seconds, abs=2)
+    found = [each for each in report["findings"] if "clock" in each["text"]]
+    if words:
+        assert re.fullmatch(rf"its clock is 10m\d+s {words} this machine's", found[0]["text"])
+        assert "NTP" in found[0]["remedy"]
+    else:
+        assert not found
 
 
 def test_a_dead_host_hides_no_blocked_link(make_lab):

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 
 import pytest
+from support.running import ROOT
 
 IGNORES = {
     ".gitignore": "\ufeff*.log\r\n!keep.log\n/top\nout/\n**/deep/*.tmp\na/**/z\n\\#hash\nspace\\ \n"
@@ -77,10 +78,22 @@ def test_only_changes_travel_and_the_jobs_files_stay(lab, project):
     assert run.lines == ["231"] * 2 and "3 files copied, 3 removed" in run.err
     assert (there / "same").stat()[:2] == (0o100750, inode) and not (there / "gone").exists()
     assert os.listdir(there / "results") == ["new"]
-    assert (
-        there / "rewritten.trun-kept"
-    ).read_text() == "mine\n" and "rewritten.trun-kept" in run.err
+    assert (there / "rewritten.trun-kept").read_text() == "mine\n"
+    assert "rewritten.trun-kept" in run.err
     assert "(unchanged)" in sync(lab).err
+
+
+def test_a_ledger_of_format_1_still_tells_what_trun_copied(lab, project):
+    """The fixture lists `link`, `gone`, and `edited`, `gone/f` and `rewritten` with the text 1."""
+    sync(
+        lab, "mkdir gone; printf 1 | tee edited gone/f mine; echo 2 >rewritten; ln -s /nowhere link"
+    )
+    there = work_folder(lab[1])
+    shutil.copyfile(ROOT / "tests/fixtures/work-folder-ledger-v1.bin", there / ".trun-files")
+    lab.write("project/edited", "2")
+    assert lab.run("-H", "node1", "--sync", "cat", "edited").out == "2"
+    assert files_in(there) == {"run", "edited", "mine", "rewritten"}
+    assert not (there / "gone").exists()
 
 
 def test_a_link_never_leads_out_of_the_work_folder(lab, project):

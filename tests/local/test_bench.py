@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support.gpus import with_gpus
 
@@ -14,27 +16,14 @@ FACTORS = {
 
 @pytest.mark.parametrize("backend", ["cpu", "nccl"])
 def test_every_collective_has_the_formulas_of_nccl_tests(local, backend):
-    options = [
-        "-n",
-        "3",
-        "-b",
-        "1K",
-        "-e",
-        "1M",
-        "-f",
-        "32",
-        "--iters",
-        "2",
-        "--root",
-        "2",
-        "--json",
-    ]
+    options = ["-n", "3", "-b", "1K", "-e", "1M", "-f", "32"]
+    options += ["--iters", "2", "--root", "2", "--json"]
     options += with_gpus(local.tmp, 3) if backend == "nccl" else []
     for name, factor in FACTORS.items():
         report = local.run("bench", name, *options).json()
         assert (report["collective"], report["backend"], report["world_size"]) == (name, backend, 3)
         first = 1008 if factor == 2 / 3 else 1024
-        assert [row["bytes"] for row in report["results"]][0] == first
+        assert report["results"][0]["bytes"] == first
         for row in report["results"]:
             assert row["wrong"] == 0
             assert row["algbw"] == pytest.approx(row["bytes"] / row["time_us"] / 1000)
@@ -54,6 +43,13 @@ def test_without_flags_it_sweeps_two_ranks(local):
     assert "2 ranks on the cpu back end" in lines[0] and "# Out of bounds values : 0 OK" in lines
     assert [int(row[0]) for row in rows] == [2**power for power in range(3, 27)]
     assert {len(row) for row in rows} == {13}
+
+
+def test_a_detached_run_leaves_its_report_in_the_logs(local):
+    job = local.run("bench", "allreduce", "-e", "64", "--json", "--detach").out.strip()
+    assert local.wait_for_status(lambda job: job["state"] == "succeeded")["id"] == job
+    report = json.loads(local.run("logs", job, "--show-ranks=0").out.replace("[0 localhost] ", ""))
+    assert [row["bytes"] for row in report["results"]] == [8, 16, 32, 64]
 
 
 def test_one_rank_gets_an_explanation(local):
