@@ -235,8 +235,8 @@ struct AskStacks {
 struct RankStack {
   Rank rank = 0;
   std::string source{};  ///< "py-spy", "gdb" or "/proc".
-  std::string
-      frames{};  ///< A line each, the innermost first, with nothing particular to a process.
+  /// A line each, the innermost first, with nothing particular to a process.
+  std::string frames{};
   TRUN_FIELDS(rank, source, frames)
 };
 
