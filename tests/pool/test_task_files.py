@@ -1,6 +1,7 @@
 """trun pool --tasks."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -61,6 +62,26 @@ def test_failures_retries_and_timeouts(local):
     assert not alive(int(timed_out["stdout"]))
     assert long["truncated"] and long["stdout"] == "x" * (8 * 2**20 - 4) + "\ufffdend"
     assert run.err.count("4 of 8 tasks failed") == 1
+
+
+def test_a_dead_worker_takes_only_its_running_task_with_it(local):
+    local.write(
+        "job.sh",
+        """#!/bin/sh
+        test "$1" = last && until test -e seen; do sleep 0.01; done && exit
+        sleep 600 &
+        echo $! $PPID >"$1.new" && mv "$1.new" "$1"
+        test "$1" = finished || wait""",
+    )
+    run = start_tasks(local, "finished\nrunning\nlast\n", "-n1", "--retries=0", "./job.sh")
+    wait_until((local.folder / "running").exists, "the second task")
+    left, _ = map(int, (local.folder / "finished").read_text().split())
+    child, worker = map(int, (local.folder / "running").read_text().split())
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: not alive(child), "the end of the running task's child", timeout=20)
+    assert alive(left)
+    local.write("seen", "")
+    assert [row["exit_code"] for row in rows_of(run.expect(1).out)] == [0, 125, 0]
 
 
 def test_stdin_is_served_as_it_comes(local):

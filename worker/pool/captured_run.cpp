@@ -1,5 +1,6 @@
 #include "worker/pool/captured_run.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -55,14 +56,41 @@ class Capture {
   bool was_cut_ = false;
 };
 
+/// Has the kernel kill a process group if this process dies, even by SIGKILL; a parent-death signal
+/// reaches only the group's leader. It is a pipe that announces I/O to the group with SIGKILL. Both
+/// ends are set so, because the one that closes first signals through the other.
+class Tripwire {
+ public:
+  Tripwire() {
+    for (const int end : ends()) {
+      ::fcntl(end, F_SETSIG, SIGKILL);
+      ::fcntl(end, F_SETFL, O_ASYNC);
+    }
+  }
+  Tripwire(const Tripwire&) = delete;
+  Tripwire& operator=(const Tripwire&) = delete;
+  ~Tripwire() { tie_to(0); }
+
+  void tie_to(pid_t group) const {
+    for (const int end : ends()) ::fcntl(end, F_SETOWN, -group);
+  }
+
+ private:
+  [[nodiscard]] std::array<int, 2> ends() const { return {pipe_.reader.get(), pipe_.writer.get()}; }
+
+  Pipe pipe_ = make_pipe();
+};
+
 }  // namespace
 
 CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_atomic_t* group) {
   Capture out;
   Capture err;
+  const Tripwire tripwire;
   command.standard_streams = {-1, out.writer(), err.writer()};
   const Spawned child = spawn(command);
   if (child.error != 0) return {.start_error = child.error};
+  tripwire.tie_to(child.pid);
   if (group != nullptr) *group = child.pid;
   out.close_writer();
   err.close_writer();

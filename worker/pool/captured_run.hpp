@@ -20,8 +20,8 @@ struct CapturedRun {
 };
 
 /// Runs a command to its own end, whatever it leaves in the background, and keeps its output.
-/// After `timeout`, unless that is zero, its process group is killed. Meanwhile `group`, if given,
-/// holds that group's id for a signal handler.
+/// Its process group is killed after `timeout`, unless that is zero, or if this process dies first.
+/// Meanwhile `group`, if given, holds that group's id for a signal handler.
 [[nodiscard]] CapturedRun run_captured(Command command, Duration timeout,
                                        volatile std::sig_atomic_t* group = nullptr);
 
