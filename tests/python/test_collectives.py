@@ -65,6 +65,7 @@ def test_misuse_is_refused_and_costs_nothing(local):
             (lambda: w.allreduce(np.ones((4, 4))[:, 1]), "strided"),
             (lambda: w.allreduce(frozen), "read-only"),
             (lambda: w.allreduce([1.0]), "not a buffer"),
+            (lambda: w.broadcast(np.zeros(2, "f4,O")), "holds Python objects"),
             (lambda: w.allreduce(np.ones(4, "int16")), "cannot reduce int16"),
             (lambda: w.allreduce(data, "mean"), "not one of sum"),
             (lambda: w.broadcast(data, root=2**32), "ranks are 0 to 1"),

@@ -85,7 +85,7 @@ def _of_buffer(array: Any) -> Memory:
     if not view.c_contiguous:
         raise _strided("numpy.ascontiguousarray")
     code = view.format.lstrip("@=<")
-    if code == "O":
+    if code == "O" or getattr(getattr(array, "dtype", None), "hasobject", False):
         raise UsageError("the array holds Python objects; use broadcast_object or allgather_object")
     if code in _FORMATS:
         name = f"{_FORMATS[code]}{view.itemsize * 8}"
