@@ -103,8 +103,8 @@ Descriptor start_feeding(TaskSource source, Successes successes,
                          const std::shared_ptr<Trouble>& trouble) {
   Pipe pipe = make_pipe();
   // Detached, because nothing can interrupt its read.
-  pool::start_quiet_thread([source = std::move(source), successes = std::move(successes), trouble,
-                            writer = std::move(pipe.writer)]() mutable {
+  worker::start_quiet_thread([source = std::move(source), successes = std::move(successes), trouble,
+                              writer = std::move(pipe.writer)]() mutable {
     try {
       source.read(successes,
                   [&](std::string_view batch) { return write_all(writer.get(), batch); });
@@ -140,7 +140,7 @@ class ResultStore {
   ResultStore(Descriptor file, const std::string& path, const std::shared_ptr<Trouble>& trouble) {
     Pipe pipe = make_pipe();
     entrance_ = std::move(pipe.writer);
-    thread_ = pool::start_quiet_thread(
+    thread_ = worker::start_quiet_thread(
         [file = std::move(file), path, trouble, reader = std::move(pipe.reader)] {
           try {
             store_lines(reader.get(), file.get(), path);

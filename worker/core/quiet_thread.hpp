@@ -3,14 +3,16 @@
 #include <csignal>
 #include <thread>
 
-namespace trun::pool {
+namespace trun::worker {
 
-/// A thread that takes no signal, so that each one reaches the program's own threads.
+/// A thread that takes no signal but its own faults, and so leaves the rest to the program.
 [[nodiscard]] std::thread start_quiet_thread(auto body) {
   struct Blocked {
     Blocked() {
       sigset_t all{};
       sigfillset(&all);
+      // A blocked fault kills the process without running a crash reporter's handler.
+      for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
       ::pthread_sigmask(SIG_SETMASK, &all, &before);
     }
     ~Blocked() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
@@ -20,4 +22,4 @@ namespace trun::pool {
   return std::thread(std::move(body));
 }
 
-}  // namespace trun::pool
+}  // namespace trun::worker

@@ -34,7 +34,7 @@ Pipeline::Pipeline(Peers& peers, const DataSet& data, const Settings& settings, 
     awaited_ = peer;
     check_stop();
   });
-  thread_ = pool::start_quiet_thread([this] { run(); });
+  thread_ = worker::start_quiet_thread([this] { run(); });
 }
 
 Pipeline::~Pipeline() {

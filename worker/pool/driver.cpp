@@ -44,7 +44,7 @@ Driver::Driver(const Settings& settings)
       reminder_due_(Clock::now() + first_reminder),
       scheduler_(hosts_, settings) {
   if (!bell_) throw_errno("cannot make an eventfd");
-  thread_ = start_quiet_thread([this] { run(); });
+  thread_ = worker::start_quiet_thread([this] { run(); });
 }
 
 std::vector<std::string> Driver::learn_hosts() {

@@ -36,7 +36,7 @@ Server::Server(const Address& address, const Settings& settings, bool in_job)
              .generation = in_job ? own_number("TRUN_WORKER_GENERATION") : 0},
       in_job_(in_job),
       wear_(settings),
-      watcher_(start_quiet_thread([this] { watch_long_tasks(); })) {}
+      watcher_(worker::start_quiet_thread([this] { watch_long_tasks(); })) {}
 
 Server::~Server() {
   {
