@@ -1,6 +1,5 @@
 // `trun bench --pairs`: every pair of hosts, each way, in rounds in which no host is in two pairs.
 #include <algorithm>
-#include <cmath>
 
 #include "transport/text.hpp"
 #include "worker/bench/pattern.hpp"
@@ -13,7 +12,7 @@ namespace {
 constexpr double seconds_enough = 0.1;
 constexpr std::size_t first_bytes = std::size_t{256} << 10;
 constexpr int repeats = 3;
-// A host is slow if even its best link has less than this share of the others' median.
+// A host is slow if even its best link has less than this share of the others' usual rate.
 constexpr double slow_share = 0.5;
 
 class Pairs {
@@ -45,8 +44,6 @@ class Pairs {
 
  private:
   static constexpr Pattern::Recipe recipe{TRUN_UINT8, TRUN_SUM, 1, 0};
-  static constexpr trun_call_options on_host{sizeof(trun_call_options), 0, nullptr,
-                                             TRUN_MEMORY_HOST};
 
   void tell(std::uint64_t number, int peer) const {
     check(trun_send(session_.worker, &number, 1, TRUN_UINT64, peer, &on_host));

@@ -13,8 +13,6 @@
 namespace trun::bench {
 namespace {
 
-constexpr trun_call_options on_host{sizeof on_host, 0, nullptr, TRUN_MEMORY_HOST};
-
 class PlainMemory final : public Memory {
  public:
   [[nodiscard]] std::string name() const override { return "CPU"; }

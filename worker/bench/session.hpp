@@ -15,6 +15,8 @@ inline void check(trun_status status) {
   if (status != TRUN_OK) throw CallFailed{status};
 }
 
+inline constexpr trun_call_options on_host{sizeof on_host, 0, nullptr, TRUN_MEMORY_HOST};
+
 /// What the ranks of a benchmark have in common.
 struct Session {
   const Settings& settings;

@@ -146,7 +146,11 @@ class NcclDevice final : public Device {
     const Instant began = Clock::now();
     for (Instant last_look = began; !done();) {
       const Instant now = Clock::now();
-      now - began < busy_time ? void(::sched_yield()) : std::this_thread::sleep_for(poll_interval);
+      if (now - began < busy_time) {
+        ::sched_yield();
+      } else {
+        std::this_thread::sleep_for(poll_interval);
+      }
       if (now - last_look < look_interval) continue;
       last_look = now;
       supervisor_.still_waiting(elapsed(began, now), std::nullopt);

@@ -10,8 +10,8 @@
 
 namespace trun::pool {
 
-/// The driver's port and its connections to workers. Only `deliver` touches the scheduler, so all
-/// reading and writing can happen outside its lock.
+/// The driver's port and its connections to workers. Only the two calls that take the scheduler
+/// touch it, so all reading and writing can happen outside its lock.
 class Switchboard {
  public:
   /// Throws Error if it cannot listen.
