@@ -17,14 +17,13 @@ using pool::Ending;
 
 constexpr std::string_view placeholder = "{}";
 
-volatile std::sig_atomic_t task_group = 0;
-volatile std::sig_atomic_t stop_signal = 0;
+pool::Relay relay;
 
 /// A task has a session of its own, so the signals meant for it end up here.
 void pass_on(int number) {
   const int saved = errno;
-  if (number != SIGUSR1 && number != SIGUSR2) stop_signal = number;
-  if (task_group > 0) ::kill(-task_group, number);
+  if (number != SIGUSR1 && number != SIGUSR2) relay.stop_signal = number;
+  if (relay.group > 0) ::kill(-relay.group, number);
   errno = saved;
 }
 
@@ -80,7 +79,7 @@ class TaskRunner {
     }
     Command command{.program = words_.front(), .arguments = {}, .environment = environment_};
     for (const std::string& word : words_) command.arguments.push_back(with_line(word, line));
-    pool::CapturedRun run = pool::run_captured(std::move(command), timeout_, &task_group);
+    pool::CapturedRun run = pool::run_captured(std::move(command), timeout_, relay);
     if (run.start_error != 0) {
       return {Ending::raised,
               {.exit_code =
@@ -116,20 +115,20 @@ int serve_tasks(Arguments command) {
   for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) std::signal(number, pass_on);
   const TaskRunner runner(command);
   pool::Server server;
-  while (stop_signal == 0) {
+  while (relay.stop_signal == 0) {
     const pool::Server::Turn turn = server.next(100ms);
     if (turn == pool::Server::Turn::leave) return 0;
-    if (turn == pool::Server::Turn::wait || stop_signal != 0) continue;
+    if (turn == pool::Server::Turn::wait || relay.stop_signal != 0) continue;
     const auto [ending, report] = runner.run(server.work().payload);
     // A task that was told to stop has not finished, even if it exits with 0.
-    if (stop_signal != 0) break;
+    if (relay.stop_signal != 0) break;
     WireWriter body;
     body.put(report);
     server.finish(ending, body.take());
   }
-  std::signal(stop_signal, SIG_DFL);
-  std::raise(stop_signal);
-  return exit_status::signal_base + stop_signal;
+  std::signal(relay.stop_signal, SIG_DFL);
+  std::raise(relay.stop_signal);
+  return exit_status::signal_base + relay.stop_signal;
 }
 
 }  // namespace trun

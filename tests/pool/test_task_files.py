@@ -84,6 +84,21 @@ def test_a_dead_worker_takes_only_its_running_task_with_it(local):
     assert [row["exit_code"] for row in rows_of(run.expect(1).out)] == [0, 125, 0]
 
 
+def test_a_program_under_a_wrapper_has_the_grace_to_save(local):
+    local.write(
+        "job.sh",
+        """#!/bin/sh
+        trap 'sleep 1; echo saving; touch saved; exit' TERM
+        sleep 600 &
+        touch began
+        wait""",
+    )
+    run = start_tasks(local, "./job.sh; true\n", "-n1", "sh", "-c", "{}")
+    wait_until((local.folder / "began").exists, "the task")
+    run.process.send_signal(signal.SIGINT)
+    assert run.expect(130).out == "" and (local.folder / "saved").exists()
+
+
 def test_stdin_is_served_as_it_comes(local):
     run = local.start("pool", "--tasks", "-", "--recycle-after=1", "echo", stdin=subprocess.PIPE)
     for number in range(8):

@@ -83,7 +83,7 @@ class Tripwire {
 
 }  // namespace
 
-CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_atomic_t* group) {
+CapturedRun run_captured(Command command, Duration timeout, Relay& relay) {
   Capture out;
   Capture err;
   const Tripwire tripwire;
@@ -91,13 +91,14 @@ CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_at
   const Spawned child = spawn(command);
   if (child.error != 0) return {.start_error = child.error};
   tripwire.tie_to(child.pid);
-  if (group != nullptr) *group = child.pid;
+  relay.group = child.pid;
+  if (relay.stop_signal != 0) ::kill(-child.pid, relay.stop_signal);  // It came during the spawn.
   out.close_writer();
   err.close_writer();
 
   // Before Linux 5.3 nothing can be polled for the exit, so it is looked for often.
-  const Descriptor exited(static_cast<int>(::syscall(SYS_pidfd_open, child.pid, 0)));
-  const Duration interval = exited ? poll_interval : 5ms;
+  Descriptor exited(static_cast<int>(::syscall(SYS_pidfd_open, child.pid, 0)));
+  bool is_reaped = false;
   Instant deadline = timeout > 0ms ? Clock::now() + timeout : Instant::max();
   CapturedRun run;
   do {
@@ -107,6 +108,7 @@ CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_at
       run.timed_out = true;
       deadline = Instant::max();
     }
+    const Duration interval = exited ? poll_interval : 5ms;
     const Instant before = Clock::now();
     std::array<pollfd, 3> entries{out.entry(), err.entry(), {exited.get(), POLLIN, 0}};
     ::poll(entries.data(), entries.size(),
@@ -116,8 +118,10 @@ CapturedRun run_captured(Command command, Duration timeout, volatile std::sig_at
     if (slept > 4 * poll_interval && deadline != Instant::max()) deadline += slept;
     if (entries[0].revents != 0) out.read();
     if (entries[1].revents != 0) err.read();
-  } while (::waitpid(child.pid, &run.wait_status, WNOHANG) == 0);
-  if (group != nullptr) *group = 0;
+    is_reaped = is_reaped || ::waitpid(child.pid, &run.wait_status, WNOHANG) != 0;
+    if (is_reaped) exited.reset();
+  } while (!is_reaped || (relay.stop_signal != 0 && ::kill(-child.pid, 0) == 0));
+  relay.group = 0;
   run.out = out.finish(run.truncated);
   run.err = err.finish(run.truncated);
   return run;

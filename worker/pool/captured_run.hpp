@@ -19,10 +19,16 @@ struct CapturedRun {
   std::string err{};
 };
 
+/// Shared with a signal handler that passes signals on to the command.
+struct Relay {
+  volatile std::sig_atomic_t group = 0;        ///< The command's process group, while it runs.
+  volatile std::sig_atomic_t stop_signal = 0;  ///< Set by the handler.
+};
+
 /// Runs a command to its own end, whatever it leaves in the background, and keeps its output.
 /// Its process group is killed after `timeout`, unless that is zero, or if this process dies first.
-/// Meanwhile `group`, if given, holds that group's id for a signal handler.
-[[nodiscard]] CapturedRun run_captured(Command command, Duration timeout,
-                                       volatile std::sig_atomic_t* group = nullptr);
+/// After a stop signal it waits for the whole group: a wrapper script may die at once while the
+/// program under it still saves its work.
+[[nodiscard]] CapturedRun run_captured(Command command, Duration timeout, Relay& relay);
 
 }  // namespace trun::pool

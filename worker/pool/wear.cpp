@@ -31,10 +31,11 @@ bool is_own(std::uint64_t pid) {
 std::uint64_t ask_for_gpu_bytes() {
   const auto program = find_in_path("nvidia-smi", environment_value("PATH"));
   if (!program) throw Error(exit_status::not_found, "is not on PATH");
+  Relay unused;
   const CapturedRun run = run_captured(
       {*program,
        {"nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"}},
-      asking_timeout);
+      asking_timeout, unused);
   if (run.start_error != 0) throw Error(exit_status::cannot_run, "cannot be run");
   if (run.wait_status != 0) throw Error(exit_status::host, describe_exit(run.wait_status));
   std::uint64_t mebibytes = 0;
