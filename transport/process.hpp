@@ -39,7 +39,7 @@ struct Spawned {
 
 /// Starts `command` in a session of its own, out of reach of the terminal's signals, with default
 /// signal handling and the limit on open files that trun was started with.
-/// Call it on the main thread: `dies_with_parent` follows the thread that spawned.
+/// With `dies_with_parent`, the child dies with the calling thread.
 [[nodiscard]] Spawned spawn(const Command& command);
 
 /// Raises the soft limit on open files to the hard one, for this process alone.
@@ -49,7 +49,7 @@ void raise_open_file_limit();
 /// The first executable file called `name` in a colon-separated list of folders.
 [[nodiscard]] std::optional<std::string> find_in_path(std::string_view name, std::string_view path);
 
-/// $HOME, or the account's home folder.
+/// $HOME, or the account's home folder. Empty if there is neither, as in a bare container.
 [[nodiscard]] std::string home_folder();
 
 struct Account {
