@@ -80,6 +80,9 @@ add_executable(trun ${command_sources})
 target_link_libraries(trun PRIVATE orchestrator bench worker_core worker_without_gpu ssh_libraries)
 # The binary is uploaded to every host, and this code runs once.
 target_compile_options(trun PRIVATE $<$<CONFIG:Release>:-Os>)
+if(TRUN_SANITIZE)
+  target_sources(trun PRIVATE tests/sanitizers/options.cpp)
+endif()
 include(packaging/carry.cmake)
 
 if(SKBUILD)

@@ -31,29 +31,19 @@ bool is_utf8(const std::string& text) {
          text_of(text, Json::error_handler_t::ignore);
 }
 
-std::string from_hex(const std::string& hex) {
-  std::string bytes;
-  for (std::size_t at = 0; at < hex.size(); at += 2) {
-    bytes += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
-  }
-  return bytes;
-}
-
 /// False if it is no result.
 bool count_result(std::string_view line, const LineReader& lines, Successes& successes) {
   try {
     const Json result = Json::parse(line);
-    std::string task = result.at("task").get<std::string>();
+    std::optional task = result.at("task").get<std::string>();
     if (const int version = result.value("version", 1); version > format_version) {
       throw UsageError(formatted("{}: the result has version {}, from a newer trun; use that one",
                                  lines.place(), version));
     }
     if (result.contains("task_hex")) task = from_hex(result.at("task_hex").get<std::string>());
-    if (result.at("exit_code") == 0) ++successes[task];
-    return true;
+    if (task && result.at("exit_code") == 0) ++successes[*task];
+    return task.has_value();
   } catch (const Json::exception&) {
-    return false;
-  } catch (const std::logic_error&) {
     return false;
   }
 }

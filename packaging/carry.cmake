@@ -29,6 +29,9 @@ carry(runtime/trun-bench-nccl ${worker_build}/worker/trun-bench-nccl)
 carry_folder(runtime/lib worker/python)
 carry_folder(include worker/include)
 carry_folder(templates templates)
+if(TRUN_SANITIZE)
+  carry(runtime/lib/sitecustomize.py ${PROJECT_SOURCE_DIR}/tests/sanitizers/sitecustomize.py)
+endif()
 
 set(source ${PROJECT_BINARY_DIR}/carried.s)
 file(CONFIGURE OUTPUT ${source} CONTENT ".section .rodata.carried, \"a\"

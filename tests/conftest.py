@@ -1,9 +1,23 @@
 import contextlib
 import os
+from pathlib import Path
 
 import pytest
 from support import lab as lab_module
-from support.running import LocalMachine, Terminal
+from support.running import SANITIZED, LocalMachine, Terminal
+
+
+@pytest.fixture(autouse=SANITIZED)
+def no_sanitizer_reports():
+    """Reports go to files, because a test may never see an agent's or a rank's stderr."""
+
+    def reports():
+        return set(Path("/var/tmp").glob("trun-sanitizer.*"))
+
+    earlier = reports()
+    yield
+    new = "".join(path.read_text(errors="replace") for path in reports() - earlier)
+    assert "SUMMARY" not in new and "runtime error" not in new, new
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ template <class... Args>
 [[nodiscard]] std::string_view trim(std::string_view text);
 [[nodiscard]] std::string lowercase(std::string_view text);
 [[nodiscard]] std::string to_hex(std::string_view bytes);
+[[nodiscard]] std::optional<std::string> from_hex(std::string_view hex);
 
 [[nodiscard]] inline bool contains(std::string_view text, std::string_view piece) {
   return text.find(piece) != std::string_view::npos;

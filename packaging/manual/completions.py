@@ -105,7 +105,9 @@ def filled(template: str, commands: list[Command], **parts: list[str]) -> str:
 
 
 def names_of(command: Command, valued: bool = False) -> str:
-    return " ".join(name for each in command.options for name in each.names if each.value or not valued)
+    return " ".join(
+        name for each in command.options for name in each.names if each.value or not valued
+    )
 
 
 def bash(commands: list[Command]) -> str:
@@ -127,7 +129,13 @@ def bash(commands: list[Command]) -> str:
 
 def zsh_specs(option: Option) -> list[str]:
     meaning = re.sub(r"([][:\\])", r"\\\1", option.help)
-    action = f"({' '.join(option.choices)})" if option.choices else "_files" if option.takes_path else " "
+    action = (
+        f"({' '.join(option.choices)})"
+        if option.choices
+        else "_files"
+        if option.takes_path
+        else " "
+    )
     if not option.value:
         return [f"{name}[{meaning}]" for name in option.names]
     value = option.value.replace(":", "\\:")
@@ -169,4 +177,6 @@ def fish(commands: list[Command]) -> str:
                 choices = ["-x", "-a", " ".join(option.choices)]
                 words_of_option += ["-rF"] if option.takes_path else choices
             rules.append(words_of_option)
-    return filled(FISH, commands, COMMANDS=cases) + "".join(shlex.join(rule) + "\n" for rule in rules)
+    return filled(FISH, commands, COMMANDS=cases) + "".join(
+        shlex.join(rule) + "\n" for rule in rules
+    )

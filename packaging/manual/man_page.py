@@ -36,7 +36,9 @@ def command_section(command: Command, run: Command) -> list[str]:
         lines += [".nf", escaped(line), ".fi"] if is_example else [escaped(line)]
     sections = sections_of(command)
     of_run = {} if command is run else sections_of(run)
-    shared = [title for title in sections if title != "Options" and sections[title] == of_run.get(title)]
+    shared = [
+        title for title in sections if title != "Options" and sections[title] == of_run.get(title)
+    ]
     if shared:
         lines += [".PP", escaped(f"It takes these options of trun run: {'; '.join(shared)}.")]
     for title, options in sections.items():
@@ -62,5 +64,8 @@ def man_page(commands: list[Command], version: str) -> str:
         lines += command_section(command, commands[0])
     lines += [".SH EXIT STATUS", *reference_table("Exit status")]
     lines += [".SH ENVIRONMENT", "Each rank gets:", *reference_table("A rank's environment")]
-    lines += [".SH SEE ALSO", "The full manual, in share/doc/trun under the prefix that holds trun."]
+    lines += [
+        ".SH SEE ALSO",
+        "The full manual, in share/doc/trun under the prefix that holds trun.",
+    ]
     return "\n".join(lines) + "\n"

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.running import TRUN
+from support.running import SANITIZED
 
 ENTER = """#!/bin/sh
 exec unshare --mount sh -ec '{mount}; exec env -i {chroot} --userspec={user} {root} /bin/sh'
@@ -14,7 +14,7 @@ exec unshare --mount sh -ec '{mount}; exec env -i {chroot} --userspec={user} {ro
 @pytest.fixture
 def bare_host(local, make_lab, tmp_path):  # The lab's fixture skips the test without root.
     """Gives the options that reach the host as a numbered user."""
-    if "sanitize" in str(TRUN):
+    if SANITIZED:
         pytest.skip("a sanitizer build is dynamic")
     busybox = shutil.which("busybox")
     if not busybox or subprocess.run(["ldd", busybox], capture_output=True).returncode == 0:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 
-from support.running import TRUN, alive, memory_mb, proc_stat, wait_until
+from support.running import SANITIZED, TRUN, alive, memory_mb, proc_stat, wait_until
 
 FRAGMENTS = r"""
 import os
@@ -114,7 +114,7 @@ def test_stalled_reader_holds_back_neither_failure_nor_memory(local):
     local.write("fail", "")
     run.wait_for("exited with status 3").wait_for("[1 localhost] why")
     assert not alive(flooder) and local.status()["state"] == "failed"
-    assert memory_mb(run.pid) < 64 or "sanitize" in str(TRUN)
+    assert memory_mb(run.pid) < 64 or SANITIZED
     shown = run.process.stdout.read()
     run.expect(3)
     (log,) = local.jobs.glob("*/*/rank-0.stdout.log")

@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from support.running import ROOT, TRUN
+from support.running import ROOT, SANITIZED, TRUN
 
 DUMP_ENV = ("python3", "-c", "import json, os; print(json.dumps(dict(os.environ)))")
 WITH_GPUS = {"PATH": f"{ROOT}/tests/stand_ins:/usr/bin:/bin", "STAND_IN_GPUS": "8"}
@@ -18,7 +18,7 @@ def environments(local, *options, env=None):
 
 
 def test_release_binary_is_static():
-    if "sanitize" in str(TRUN):
+    if SANITIZED:
         pytest.skip("a sanitizer build is dynamic")
     headers = subprocess.run(["readelf", "-ld", TRUN], capture_output=True, text=True, check=True)
     assert "INTERP" not in headers.stdout and "NEEDED" not in headers.stdout

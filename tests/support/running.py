@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TRUN_BUILD", ROOT / "build/release")).resolve()
 TRUN = BUILD / "trun"
+SANITIZED = BUILD.name.startswith("sanitize")
 TOOLS = Path(os.environ.get("TRUN_TOOLS", "/var/cache/trun-tools"))
 TORCH_BIN = TOOLS / "torch/bin"
 PATIENCE = 60

@@ -29,12 +29,8 @@ class PlainMemory final : public Memory {
 };
 
 Settings read_settings() {
-  const std::string hex = environment_value(settings_variable);
-  if (hex.empty()) throw UsageError("this program is a part of trun bench; run that instead");
-  std::string bytes;
-  for (std::size_t at = 0; at + 1 < hex.size(); at += 2) {
-    bytes += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
-  }
+  const std::string bytes = from_hex(environment_value(settings_variable)).value_or("");
+  if (bytes.empty()) throw UsageError("this program is a part of trun bench; run that instead");
   return WireReader(bytes).read<Settings>();
 }
 
