@@ -28,38 +28,48 @@ std::string describe(const Signature& signature) {
   return "an unknown collective";
 }
 
+std::optional<Position> Rendezvous::Waiting::position_of(Rank rank) const {
+  const auto caller = std::ranges::lower_bound(callers, rank);
+  if (caller == callers.end() || *caller != rank) return std::nullopt;
+  return positions[static_cast<std::size_t>(caller - callers.begin())];
+}
+
 Rendezvous::Rendezvous(const Plan& plan, Duration timeout) : plan_(plan), timeout_(timeout) {}
 
 Rendezvous::Outcomes Rendezvous::arrive(Arrival arrival, Instant now) {
   const Rank rank = arrival.ticket.rank;
   const Signature& signature = arrival.call.signature;
-  if (round_ && round_->callers.contains(rank)) throw ProtocolError("a rank has two calls at once");
+  if (round_ && round_->callers[rank]) throw ProtocolError("a rank has two calls at once");
   if (auto verdict = take_missed(rank, signature)) return {{{arrival.ticket}, std::move(*verdict)}};
 
-  if (!round_) round_ = std::make_unique<Round>(Round{.signature = signature, .began = now});
+  if (!round_) {
+    round_ = std::make_unique<Round>(Round{.signature = signature, .began = now});
+    round_->callers.resize(plan_.world_size());
+  }
   Round& round = *round_;
   round.payload_bytes += arrival.call.payload.size();
   const auto fault = find_fault(round, rank, signature);
-  round.callers[rank] = {arrival.ticket.serial, std::move(arrival.call.payload),
-                         arrival.call.position};
+  round.callers[rank] =
+      Caller{arrival.ticket.serial, std::move(arrival.call.payload), arrival.call.position};
+  ++round.caller_count;
   if (fault) return fail(*fault);
-  if (round.callers.size() == plan_.world_size()) return complete();
+  if (round.caller_count == plan_.world_size()) return complete();
 
   const Duration timeout = arrival.call.timeout.value_or(timeout_);
   if (timeout > 0ms && now + timeout < round.deadline) {
     round.deadline = now + timeout;
     round.timeout = timeout;
   }
-  return round.callers.size() == 1 ? fail_if_awaited_gone() : Outcomes{};
+  return round.caller_count == 1 ? fail_if_awaited_gone() : Outcomes{};
 }
 
 Rendezvous::Outcomes Rendezvous::withdraw(const Ticket& ticket) {
   if (!round_) return {};
-  const auto caller = round_->callers.find(ticket.rank);
-  if (caller == round_->callers.end() || caller->second.serial != ticket.serial) return {};
-  round_->payload_bytes -= caller->second.payload.size();
-  round_->callers.erase(caller);
-  if (round_->callers.empty()) round_.reset();
+  std::optional<Caller>& caller = round_->callers[ticket.rank];
+  if (!caller || caller->serial != ticket.serial) return {};
+  round_->payload_bytes -= caller->payload.size();
+  caller.reset();
+  if (--round_->caller_count == 0) round_.reset();
   return fail_if_awaited_gone();
 }
 
@@ -70,7 +80,7 @@ Rendezvous::Outcomes Rendezvous::rank_exited(Rank rank) {
 
 Rendezvous::Outcomes Rendezvous::tick(Instant now) {
   if (!round_ || now < round_->deadline) return {};
-  const std::vector<Rank> absent = missing(*round_);
+  const std::vector<Rank> absent = round_->missing();
   return fail({CallStatus::timeout,
                formatted("{} timed out after {} waiting for {}", describe(round_->signature),
                          format_duration(round_->timeout), plan_.describe(absent)),
@@ -79,9 +89,12 @@ Rendezvous::Outcomes Rendezvous::tick(Instant now) {
 
 std::optional<Rendezvous::Waiting> Rendezvous::waiting() const {
   if (!round_) return std::nullopt;
-  Waiting wait{round_->signature, round_->began, missing(*round_), {}};
-  for (const auto& [rank, caller] : round_->callers)
-    wait.callers.emplace_hint(wait.callers.end(), rank, caller.position);
+  Waiting wait{round_->signature, round_->began};
+  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+    const std::optional<Caller>& caller = round_->callers[rank];
+    (caller ? wait.callers : wait.missing).push_back(rank);
+    if (caller) wait.positions.push_back(caller->position);
+  }
   return wait;
 }
 
@@ -109,8 +122,9 @@ std::optional<Verdict> Rendezvous::find_fault(const Round& round, Rank rank,
   }
   if (signature != round.signature) {
     std::vector<Rank> others;
-    others.reserve(round.callers.size());
-    for (const auto& [other, caller] : round.callers) others.push_back(other);
+    for (Rank other = 0; other < plan_.world_size(); ++other) {
+      if (round.callers[other]) others.push_back(other);
+    }
     return Verdict{
         CallStatus::mismatch,
         formatted("ranks disagree: {} called {}, but {} called {}", plan_.describe(others),
@@ -132,12 +146,10 @@ std::optional<Verdict> Rendezvous::find_fault(const Round& round, Rank rank,
   return std::nullopt;
 }
 
-std::vector<Rank> Rendezvous::missing(const Round& round) const {
+std::vector<Rank> Rendezvous::Round::missing() const {
   std::vector<Rank> absent;
-  auto caller = round.callers.begin();
-  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
-    caller != round.callers.end() && caller->first == rank ? void(++caller)
-                                                           : absent.push_back(rank);
+  for (Rank rank = 0; rank < callers.size(); ++rank) {
+    if (!callers[rank]) absent.push_back(rank);
   }
   return absent;
 }
@@ -146,7 +158,7 @@ Rendezvous::Outcomes Rendezvous::fail_if_awaited_gone() {
   if (!round_) return {};
   std::vector<Rank> gone;
   std::ranges::copy_if(exited_, std::back_inserter(gone),
-                       [this](Rank rank) { return !round_->callers.contains(rank); });
+                       [this](Rank rank) { return !round_->callers[rank]; });
   if (gone.empty()) return {};
   return fail({CallStatus::peer_gone,
                formatted("{} cannot finish: {} exited without reaching it",
@@ -157,10 +169,14 @@ Rendezvous::Outcomes Rendezvous::fail_if_awaited_gone() {
 Rendezvous::Outcomes Rendezvous::fail(const Verdict& verdict) {
   const std::unique_ptr<Round> round = std::move(round_);
   const auto missed = std::make_shared<const Missed>(Missed{round->signature, verdict});
-  for (const Rank rank : missing(*round)) missed_[rank] = missed;
   Outcome outcome{.tickets = {}, .verdict = verdict};
-  for (const auto& [rank, caller] : round->callers)
-    outcome.tickets.push_back({rank, caller.serial});
+  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+    if (const std::optional<Caller>& caller = round->callers[rank]) {
+      outcome.tickets.push_back({rank, caller->serial});
+    } else {
+      missed_[rank] = missed;
+    }
+  }
   return {std::move(outcome)};
 }
 
@@ -171,7 +187,8 @@ Rendezvous::Outcomes Rendezvous::complete() {
   Outcome& with_payloads = outcomes[0];
   Outcome& without = outcomes[1];
   Payloads payloads;
-  for (auto& [rank, caller] : round->callers) {
+  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+    Caller& caller = round->callers[rank].value();
     const bool is_root = rank == round->signature.root;
     const bool gives =
         collective == Collective::broadcast ? is_root : collective != Collective::barrier;

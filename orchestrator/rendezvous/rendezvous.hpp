@@ -8,7 +8,7 @@
 
 namespace trun {
 
-/// "barrier 'loaded'", "broadcast from rank 0".
+/// "barrier 'loaded'", "broadcast from root 0".
 [[nodiscard]] std::string describe(const Signature& signature);
 
 /// The job's one sequence of collectives. A round opens with its first arrival and ends when every
@@ -23,17 +23,23 @@ class Rendezvous {
   };
   using Outcomes = std::vector<Outcome>;
 
+  /// The open round. Both lists ascend.
   struct Waiting {
     Signature signature;
     Instant since;
-    std::vector<Rank> missing;
-    std::map<Rank, Position> callers;
+    std::vector<Rank> missing{};
+    std::vector<Rank> callers{};        ///< Never empty.
+    std::vector<Position> positions{};  ///< Of the callers.
+
+    /// Nothing for a rank that is missing.
+    [[nodiscard]] std::optional<Position> position_of(Rank rank) const;
   };
 
   /// `plan` must outlive this. A zero timeout is none.
   Rendezvous(const Plan& plan, Duration timeout);
 
-  /// A rank has one call here at a time; a second one throws ProtocolError.
+  /// Ranks must be the plan's. A rank has one call here at a time; a second one throws
+  /// ProtocolError.
   [[nodiscard]] Outcomes arrive(Arrival arrival, Instant now);
   [[nodiscard]] Outcomes withdraw(const Ticket& ticket);
   [[nodiscard]] Outcomes rank_exited(Rank rank);
@@ -55,8 +61,11 @@ class Rendezvous {
     Instant began;
     Instant deadline = Instant::max();
     Duration timeout{};
-    std::map<Rank, Caller> callers{};
+    std::vector<std::optional<Caller>> callers{};  ///< By rank.
+    std::size_t caller_count = 0;
     std::size_t payload_bytes = 0;
+
+    [[nodiscard]] std::vector<Rank> missing() const;
   };
   /// A failed round, kept for each rank that had not reached it, so that all ranks stay in step.
   struct Missed {
@@ -67,7 +76,6 @@ class Rendezvous {
   [[nodiscard]] std::optional<Verdict> take_missed(Rank rank, const Signature& signature);
   [[nodiscard]] std::optional<Verdict> find_fault(const Round& round, Rank rank,
                                                   const Signature& signature) const;
-  [[nodiscard]] std::vector<Rank> missing(const Round& round) const;
   [[nodiscard]] Outcomes fail_if_awaited_gone();
   [[nodiscard]] Outcomes complete();
 

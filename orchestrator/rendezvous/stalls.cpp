@@ -79,7 +79,7 @@ Stalls::Judgement Stalls::judge(const Round& round, Instant now) {
         verdict = deadlock;
         for (const Rank other : verdict->ranks) {
           if (group.waits.contains(other)) verdicts.emplace(other, *verdict);
-          if (round && round->callers.contains(other)) judgement.round = verdict;
+          if (round && round->position_of(other)) judgement.round = verdict;
         }
       }
       if (!verdict) verdict = find_timeout(group, wait, now);
@@ -184,12 +184,12 @@ std::optional<Verdict> Stalls::find_deadlock(const Group& group, Rank rank, cons
                    {rank, other}};
   };
   if (!report.only_peer) {
-    if (!round || round->callers.empty()) return std::nullopt;
-    const auto& [other, position] = *round->callers.begin();
+    if (!round) return std::nullopt;
+    const Position& position = round->positions.front();
     const bool behind =
         position.group == report.position.group && position.entered < report.position.entered;
     if (!behind || now - wait.since < settled) return std::nullopt;
-    Verdict verdict = disagree(other, describe(round->signature));
+    Verdict verdict = disagree(round->callers.front(), describe(round->signature));
     if (round->callers.size() < group.waits.size()) std::ranges::reverse(verdict.ranks);
     return verdict;
   }
@@ -198,9 +198,10 @@ std::optional<Verdict> Stalls::find_deadlock(const Group& group, Rank rank, cons
   const Duration proof =
       plan_.ranks[peer].node == plan_.ranks[rank].node ? departure_wait : harmless_cut_;
   if (now - wait.since < proof) return std::nullopt;
-  if (round && round->callers.contains(peer) && now - round->since >= proof &&
-      round->callers.at(peer).group == report.position.group) {
-    return disagree(peer, describe(round->signature));
+  if (round && now - round->since >= proof) {
+    const auto position = round->position_of(peer);
+    if (position && position->group == report.position.group)
+      return disagree(peer, describe(round->signature));
   }
   const auto other = group.waits.find(peer);
   if (other == group.waits.end() || now - other->second.since < proof) return std::nullopt;
@@ -224,7 +225,7 @@ std::optional<Verdict> Stalls::find_timeout(const Group& group, const Wait& wait
 }
 
 std::optional<Verdict> Stalls::find_gone_from(const Rendezvous::Waiting& round, Instant now) const {
-  const auto group = groups_.find(round.callers.begin()->second.group);
+  const auto group = groups_.find(round.positions.front().group);
   if (group == groups_.end()) return std::nullopt;
   std::vector<Rank> gone;
   std::ranges::copy_if(round.missing, std::back_inserter(gone),
