@@ -94,6 +94,7 @@ Echo LastWords::echo() const {
 
 std::vector<std::string> LastWords::excerpt(std::size_t lines_max) const {
   if (lines_.size() <= lines_max) return lines_;
+  if (lines_max == 0) return {};
   const std::size_t head = has_traceback_ ? lines_max / 4 : 0;
   const auto tail = static_cast<std::ptrdiff_t>(lines_max - head - 1);
   std::vector<std::string> shown(lines_.begin(),
