@@ -15,10 +15,8 @@ constexpr Duration blame_window = 30s;
 
 Collectives::Collectives(const Plan& plan, const Timing& timing)
     : plan_(plan),
-
       rendezvous_(plan, timing.barrier_timeout),
       stalls_(plan, timing.barrier_timeout, timing.host_timeout / 3),
-
       failures_told_(plan.world_size()) {}
 
 void Collectives::arrive(Arrival arrival, Instant now, Actions& actions) {

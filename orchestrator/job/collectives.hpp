@@ -38,11 +38,9 @@ class Collectives {
   void answer(Rendezvous::Outcomes outcomes, Instant now, Actions& actions);
 
   const Plan& plan_;
-
   Rendezvous rendezvous_;
   Stalls stalls_;
-
-  std::vector<std::shared_ptr<const Told>> failures_told_;
+  std::vector<std::shared_ptr<const Told>> failures_told_;  ///< By rank.
 };
 
 }  // namespace trun

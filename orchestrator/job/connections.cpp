@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "transport/links/link.hpp"
-
 namespace trun {
 
 void Connections::dial(HostIndex host) {

@@ -24,10 +24,6 @@ constexpr Duration kill_margin = 500ms;
 constexpr Duration first_back_off = 250ms;
 constexpr Duration longest_back_off = 10s;
 
-std::string first_line(const Failure& failure) {
-  return std::string(split(failure.reason, '\n').front());
-}
-
 }  // namespace
 
 Job::Job(const JobSpec& spec)
@@ -161,8 +157,8 @@ void Job::advance_startup() {
   if (startup_->worth_repeating() && --plans_left_ > 0) {
     phase_ = Phase::resting;
   } else if (failure && status_.failure) {
-    failure->reason =
-        formatted("{}\nthe job cannot restart; {}", first_line(*status_.failure), failure->reason);
+    failure->reason = formatted("{}\nthe job cannot restart; {}",
+                                first_line(status_.failure->reason), failure->reason);
     end(std::move(failure));
   } else if (failure || spec_.dry_run) {
     end(std::move(failure));

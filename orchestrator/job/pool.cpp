@@ -85,7 +85,7 @@ void Pool::on_exit(const RankExited& exited) {
   worker.news.state = given_up ? PoolWorker::State::gone : PoolWorker::State::ended;
   worker.news.reason = describe_end(worker, exited);
   tell_driver({worker.news});
-  const std::string_view headline = split(worker.news.reason, '\n').front();
+  const std::string_view headline = first_line(worker.news.reason);
   if (given_up) {
     context_.status.ranks[exited.rank].state = State::failed;
     // Workers that fail alike share one traceback.

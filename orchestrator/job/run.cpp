@@ -323,7 +323,7 @@ void Run::note_slow_stop() {
   const std::vector<Rank> running = ranks_running();
   const auto left = std::chrono::ceil<std::chrono::seconds>(std::max(kill_at_, now) - now);
   context_.say(Tone::warning, formatted("{}; waiting{} for {} to stop (Ctrl-C kills at once)",
-                                        split(status_.failure->reason, '\n').front(),
+                                        first_line(status_.failure->reason),
                                         left > 0s ? " up to " + format_duration(left) : "",
                                         running.empty() ? "processes on " + list_some(hosts)
                                                         : plan_.describe(running)));

@@ -26,8 +26,8 @@ struct JobSpec {
   std::string token;
   std::string name;
   std::vector<std::string> command;
-  std::vector<std::string>
-      wrapper;  ///< Words that go before the command, once a host has found it.
+  /// Words that go before the command, once a host has found it.
+  std::vector<std::string> wrapper;
   Project project;
   std::vector<ProjectFile> staged;  ///< What a host that needs copies gets.
   std::string workdir;
@@ -45,7 +45,7 @@ struct JobSpec {
   bool terminal_for_rank_0 = true;
   Binding binding = Binding::automatic;
   bool serves_store = true;
-  /// The highest rank that a flag names, with that flag, to be checked against the plan.
+  /// For each flag that names ranks, the highest, to be checked against the plan.
   std::map<std::string, Rank> ranks_named;
 
   Timing timing;

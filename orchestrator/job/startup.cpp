@@ -245,9 +245,9 @@ void Startup::say_notes(Actions& actions) const {
   for (const auto& [text, hosts] :
        group_by_text(absent_, [](const Problem& each) { return each.text; })) {
     if (!problems_.empty()) break;
-    actions.emplace_back(
-        action::Say{Tone::warning, formatted("going on without {}: {}", names_of(hosts),
-                                             printable(split(text, '\n').front(), 400))});
+    actions.emplace_back(action::Say{
+        Tone::warning,
+        formatted("going on without {}: {}", names_of(hosts), printable(first_line(text), 400))});
   }
   for (const std::string& note : plan_.notes) actions.emplace_back(action::Say{Tone::note, note});
   for (const auto& [text, hosts] : group_by_text(notes_, std::identity())) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "transport/agent_messages.hpp"
@@ -33,6 +34,10 @@ struct Failure {
   std::optional<Rank> rank{};
   std::optional<std::string> host{};
 };
+
+[[nodiscard]] inline std::string_view first_line(std::string_view reason) {
+  return reason.substr(0, reason.find('\n'));
+}
 
 struct RankStatus {
   std::string host;

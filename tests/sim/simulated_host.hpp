@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 
-#include "orchestrator/launcher/control_port.hpp"
 #include "tests/sim/world.hpp"
 
 namespace trun::sim {
