@@ -40,7 +40,9 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void close() {
-    if (const std::unique_lock lock(logs_mutex_, 1s); lock) take_and_save();
+    // By the system clock, since ThreadSanitizer does not see a lock that the steady clock times.
+    const auto deadline = std::chrono::system_clock::now() + 1s;
+    if (const std::unique_lock lock(logs_mutex_, deadline); lock) take_and_save();
     {
       const std::scoped_lock lock(mutex_);
       closed_ = true;
@@ -121,7 +123,7 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
 
   int descriptor_;
   Hooks hooks_;
-  bool started_ = false;
+  bool started_ = false;  ///< Only the owner's thread uses it.
   std::atomic<std::uint64_t> progress_ = 0;
 
   std::mutex mutex_;
