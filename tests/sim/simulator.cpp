@@ -53,9 +53,9 @@ void Simulator::step(Event event) {
       a_rank_has_exited_ ||
       (received != nullptr && std::holds_alternative<RankExited>(received->message));
   const Instant began = Clock::now();
-  const Actions actions = job_.step(std::move(event), world_.now() - time_suspended_);
+  Actions actions = job_.step(std::move(event), world_.now() - time_suspended_);
   if (!a_rank_has_exited_) time_in_job_ += Clock::now() - began;
-  for (const Action& action : actions) perform(action);
+  for (Action& action : actions) perform(std::move(action));
 
   if (job_.status().state != State::running || std::exchange(injected_, true) ||
       attempts_.size() > faults.size())
@@ -68,7 +68,7 @@ void Simulator::step(Event event) {
   });
 }
 
-void Simulator::perform(const Action& action) {
+void Simulator::perform(Action action) {
   std::visit(Overloaded{
                  [&](const action::Connect& order) { connect(order.host); },
                  [&](const action::Disconnect& order) {
@@ -77,8 +77,8 @@ void Simulator::perform(const Action& action) {
                      carry(order.host, false, [agent] { agent->lose_launcher(); });
                    }
                  },
-                 [&](const action::Send& send) {
-                   const auto message = std::make_shared<const ToAgent>(send.message);
+                 [&](action::Send& send) {
+                   const auto message = std::make_shared<const ToAgent>(std::move(send.message));
                    for (const HostIndex host : send.hosts) {
                      const auto agent = machines_[host].agent;
                      if (agent) carry(host, false, [agent, message] { agent->receive(*message); });

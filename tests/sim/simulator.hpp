@@ -44,7 +44,7 @@ class Simulator {
   };
 
   void step(Event event);
-  void perform(const Action& action);
+  void perform(Action action);
   void connect(HostIndex host);
   void carry(HostIndex host, bool to_launcher, std::function<void()> deliver);
   void tick();
