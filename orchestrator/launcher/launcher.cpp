@@ -63,8 +63,8 @@ class Launcher {
         stdin_(loop_, options.input_descriptor,
                [this](std::string bytes) { forward_input(std::move(bytes)); }) {
     for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP}) {
-      if ((signal == SIGHUP || signal == SIGTSTP) && is_ignored(signal))
-        continue;  // As under nohup.
+      // As under nohup.
+      if ((signal == SIGHUP || signal == SIGTSTP) && is_ignored(signal)) continue;
       loop_.on_signal(signal, [this, signal] {
         if (job_.finished() && signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGTSTP)
           loop_.stop();

@@ -16,7 +16,7 @@ constexpr Duration terminal_delay = 50ms;
 void LineAssembler::set_style(LineStyle style) {
   style_ = std::move(style);
   verbatim_ = style_.prefixes.size() == 1 && style_.prefixes.front() == "";
-  folder_ = Folder(static_cast<std::size_t>(
+  line_folder_ = LineFolder(static_cast<std::size_t>(
       std::ranges::count_if(style_.prefixes, &std::optional<std::string>::has_value)));
 }
 
@@ -91,7 +91,7 @@ void LineAssembler::end_line(Source source, std::string_view rest) {
 void LineAssembler::show(Source source, std::string_view bytes) {
   if (bytes.empty()) return;
   if (style_.fold && open_line_ != source && bytes.ends_with('\n')) {
-    folder_.add(source.first, bytes, now_);
+    line_folder_.add(source.first, bytes, now_);
     return;
   }
   if (style_.fold) show_folded(Instant::max());
@@ -111,7 +111,7 @@ void LineAssembler::show(Source source, std::string_view bytes) {
 }
 
 void LineAssembler::show_folded(Instant now) {
-  while (const auto line = folder_.take_due(now)) {
+  while (const auto line = line_folder_.take_due(now)) {
     if (std::exchange(open_line_, std::nullopt)) shown_ += '\n';
     shown_ += line->ranks.size() == 1 ? style_.prefixes[line->ranks.front()].value()
                                       : formatted("[{}] ", format_ranges(line->ranks));
@@ -143,7 +143,7 @@ void LineAssembler::note_typed_line() {
 }
 
 std::optional<Instant> LineAssembler::next_due() const {
-  Instant due = folder_.next_due();
+  Instant due = line_folder_.next_due();
   if (style_.terminal || style_.prompting_rank) {
     for (const auto& [source, line] : unfinished_) due = std::min(due, line.due);
   }

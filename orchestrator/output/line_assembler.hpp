@@ -1,10 +1,9 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "orchestrator/output/bars.hpp"
-#include "orchestrator/output/folder.hpp"
+#include "orchestrator/output/line_folder.hpp"
 #include "transport/agent_messages.hpp"
 
 namespace trun {
@@ -71,7 +70,7 @@ class LineAssembler {
   std::optional<Source> open_line_;  ///< Whose line the cursor is in.
   std::string shown_;
   Bars bars_;
-  Folder folder_;
+  LineFolder line_folder_;
   Instant now_;
   std::string progress_;
   std::vector<std::string> drawn_;  ///< The rows at the bottom of the terminal.

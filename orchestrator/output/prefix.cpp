@@ -50,12 +50,11 @@ void check_prefix(std::string_view pattern) {
 
 std::vector<std::optional<std::string>> prefixes_of(const Plan& plan,
                                                     const std::optional<std::string>& pattern,
-                                                    const std::optional<std::vector<bool>>& shown,
-                                                    bool coloured) {
+                                                    const std::vector<bool>& shown, bool coloured) {
   constexpr std::array colours{36, 32, 33, 35, 34};  // Red is left to errors.
   std::vector<std::optional<std::string>> prefixes(plan.world_size());
   for (Rank rank = 0; rank < plan.world_size(); ++rank) {
-    if (shown && (rank >= shown->size() || !(*shown)[rank])) continue;
+    if (!shown[rank]) continue;
     std::string usual =
         plan.is_pool ? formatted("[worker {} {{host}}] ", rank - 1) : "[{rank} {host}] ";
     if (plan.world_size() == 1 || (plan.is_pool && rank == 0)) usual.clear();

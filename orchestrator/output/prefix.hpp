@@ -10,7 +10,7 @@ void check_prefix(std::string_view pattern);
 
 /// Each rank's; none for one that is not shown. Without a pattern, a lone rank or a driver has "".
 [[nodiscard]] std::vector<std::optional<std::string>> prefixes_of(
-    const Plan& plan, const std::optional<std::string>& pattern,
-    const std::optional<std::vector<bool>>& shown, bool coloured);
+    const Plan& plan, const std::optional<std::string>& pattern, const std::vector<bool>& shown,
+    bool coloured);
 
 }  // namespace trun

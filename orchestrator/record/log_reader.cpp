@@ -23,8 +23,8 @@ constexpr off_t block_bytes = 65536;
 off_t start_of_tail(int file, std::uint32_t lines) {
   const off_t size = ::lseek(file, 0, SEEK_END);
   std::array<char, block_bytes> block;
-  for (off_t end = size - 1; lines > 0 && end > 0;
-       end -= block_bytes) {  // The last newline ends a line.
+  // The last byte is left out: a newline there begins no line.
+  for (off_t end = size - 1; lines > 0 && end > 0; end -= block_bytes) {
     const off_t start = std::max<off_t>(end - block_bytes, 0);
     for (ssize_t at = ::pread(file, block.data(), static_cast<std::size_t>(end - start), start);
          at > 0; --at) {

@@ -11,7 +11,7 @@ namespace trun {
 
 /// `--fold`: holds each line for a moment, for other ranks to print the same. Every rank's lines
 /// keep their order.
-class Folder {
+class LineFolder {
  public:
   struct Line {
     std::string text;
@@ -19,7 +19,7 @@ class Folder {
   };
 
   /// A line that all `ranks` have printed waits no longer.
-  explicit Folder(std::size_t ranks = 0) : ranks_(ranks) {}
+  explicit LineFolder(std::size_t ranks = 0) : ranks_(ranks) {}
 
   void add(Rank rank, std::string_view text, Instant now);
   [[nodiscard]] Instant next_due() const {

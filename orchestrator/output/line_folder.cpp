@@ -1,4 +1,4 @@
-#include "orchestrator/output/folder.hpp"
+#include "orchestrator/output/line_folder.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -12,7 +12,7 @@ constexpr std::size_t line_overhead_bytes = 200;
 
 }  // namespace
 
-void Folder::add(Rank rank, std::string_view text, Instant now) {
+void LineFolder::add(Rank rank, std::string_view text, Instant now) {
   const auto entry = texts_.try_emplace(std::string(text)).first;
   ++entry->second.copies[rank];
   held_bytes_ += text.size() + line_overhead_bytes;
@@ -20,13 +20,13 @@ void Folder::add(Rank rank, std::string_view text, Instant now) {
   if (queues_[rank].size() == 1) note_front(rank);
 }
 
-void Folder::note_front(Rank rank) {
+void LineFolder::note_front(Rank rank) {
   const Held& front = queues_[rank].front();
   front.text->second.at_front.insert(rank);
   fronts_.emplace(front.due, rank);
 }
 
-Folder::Texts::iterator Folder::first_to_go(Texts::iterator text) {
+LineFolder::Texts::iterator LineFolder::first_to_go(Texts::iterator text) {
   constexpr int steps_max = 16;  // Ranks may print the same lines in opposite orders.
   auto chosen = text;
   for (int step = 0; step < steps_max; ++step) {
@@ -39,7 +39,7 @@ Folder::Texts::iterator Folder::first_to_go(Texts::iterator text) {
   return text;
 }
 
-std::optional<Folder::Line> Folder::take_due(Instant now) {
+std::optional<LineFolder::Line> LineFolder::take_due(Instant now) {
   if (fronts_.empty()) return std::nullopt;
   const Held oldest = queues_[fronts_.begin()->second].front();
   if (now < oldest.due && oldest.text->second.at_front.size() < ranks_ &&
