@@ -186,12 +186,3 @@ def test_bad_input_gets_one_error_and_starts_nothing(local, options, message):
     assert run.err.count(message) == 1
     assert all(line.startswith("trun: ") for line in run.err.splitlines())
     assert not run.out and not (local.folder / "ran").exists()
-
-
-def test_reference_lists_every_option(local):
-    reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("reference", "pool"))
-    commands = "run status logs stop stacks clean check bench pool init barrier broadcast"
-    for command in commands.split():
-        words = local.run(command, "--help").out.split()
-        options = {word for word in words if word.startswith("--") and word[-1].isalpha()}
-        assert options and not [option for option in options if option not in reference]

@@ -16,8 +16,11 @@ class Screen:
     def _ask(self, *command):
         return subprocess.check_output([*self._tmux, *command], text=True)
 
+    def press(self, *keys):
+        self._ask("send-keys", *keys)
+
     def type(self, line):
-        self._ask("send-keys", line, "Enter")
+        self.press(line, "Enter")
 
     def text(self, *options):
         return self._ask("capture-pane", "-p", *options)

@@ -1,0 +1,117 @@
+"""The manual: its examples run, its links lead somewhere, and the reference has every option."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.running import BUILD, ROOT, SANITIZED, TORCH_BIN
+
+PAGES = sorted(
+    str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+)
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+# The release command runs these, and they would run this test again.
+BUILDS_OR_INSTALLS = re.compile(r"^(packaging/|tests/|sh install|sudo apt|pip install).*", re.M)
+
+# What the examples leave to the reader.
+PYTHON_START = """
+import numpy, trun
+config, gradients = {}, numpy.ones(4)
+load = initial_weights = average = train = fit = lambda *_, **__: 1
+"""
+PYTHON_LOADER = """
+w = trun.Worker()
+loader = trun.ShuffleLoader(w, "data/*.jsonl", batch_size=32)
+"""
+CPP_FRAGMENT = """
+#include <trun/trun.hpp>
+void train(const std::vector<std::string_view>&) {{}}
+int main() {{ trun::Worker worker; {} }}
+"""
+CHANGING = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{8,10}\b|(?<=pid )\d+|\d+\.\d+")
+
+
+def examples(*languages):
+    return [
+        pytest.param(text, id=f"{page}-{number}")
+        for page in PAGES
+        for number, (language, text) in enumerate(FENCE.findall((ROOT / page).read_text()))
+        if language in languages and BUILDS_OR_INSTALLS.sub("", text).strip()
+    ]
+
+
+@pytest.fixture
+def shell(lab):
+    """Runs a script in a project folder on the launch host."""
+    lab.cwd += "/demo"
+    lab.write("demo/hosts.toml", 'hosts = ["node[1-2]"]')
+    path = {"PATH": f"{lab.folder}:{TORCH_BIN}:/usr/bin:/bin"}
+    return lambda script, status=0: lab.spawn("sh", "-ec", script, env=path).expect(status, 180)
+
+
+def test_every_example_is_of_a_kind_that_runs():
+    languages = {kind for page in PAGES for kind, _ in FENCE.findall((ROOT / page).read_text())}
+    assert languages <= {"", "sh", "console", "python", "cpp", "toml", "json"}
+
+
+@pytest.mark.parametrize("text", examples("sh"))
+def test_commands(lab, shell, text):
+    lab.write("demo/train.py", "print('training')")
+    lab.write("demo/simulate", "#!/bin/sh\necho $2")
+    lab.write("demo/seeds.txt", "1\n2\n")
+    assert shell(BUILDS_OR_INSTALLS.sub("", text)).out
+
+
+@pytest.mark.parametrize("text", examples("console"))
+def test_sessions_print_what_is_shown(shell, text):
+    for step in re.split(r"^\$ ", text, flags=re.M)[1:]:
+        command, *shown = step.splitlines()
+        printed = CHANGING.sub("N", shell(f"({command}) 2>&1 || true").out).splitlines()
+        assert [line for line in shown if CHANGING.sub("N", line) not in [*printed, "..."]] == []
+        assert shown or not printed
+
+
+@pytest.mark.parametrize("text", examples("python"))
+def test_python(lab, shell, text):
+    lab.write("demo/data/a.jsonl", "{}\n" * 100)
+    is_fragment = "loader." in text and "Worker" not in text
+    lab.write("demo/example.py", PYTHON_START + PYTHON_LOADER * is_fragment + text)
+    shell(f"trun {'pool' if 'run_pool' in text else 'run'} -n 2 example.py")
+
+
+@pytest.mark.skipif(SANITIZED, reason="links against the release build")
+@pytest.mark.parametrize("text", examples("cpp"))
+def test_cpp(lab, shell, text):
+    lab.write("demo/data/a.csv", "x,y\n" + "1,2\n" * 100)
+    lab.write("demo/example.cpp", text if "main(" in text else CPP_FRAGMENT.format(text))
+    shutil.copytree(ROOT / "worker/include", lab.shared / "include")
+    shutil.copy(BUILD / "lib/libtrun.so.1", lab.shared)
+    shell(f"g++ -std=c++17 -I{lab.shared}/include example.cpp {lab.shared}/libtrun.so.1")
+    shell(f"trun {'pool' if 'run_pool' in text else 'run'} -n 2 ./a.out")
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_host_files(local, text):
+    local.write("hosts.toml", text)
+    assert local.run("-H", "hosts.toml", "--dry-run", "--offline", "--json").json()["ranks"]
+
+
+def test_the_reference_lists_every_option(local):
+    reference = set(
+        re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", (ROOT / "docs/reference.md").read_text())
+    )
+    for command in re.findall(r"^  trun (\w+)", local.run("--help").out, re.M):
+        rows = local.run(command, "--describe").out.splitlines()[1:]
+        options = {name for row in rows for name in row.split("\t")[1].split(",")}
+        assert options and options - reference == set(), command
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links(page):
+    text = FENCE.sub("", (ROOT / page).read_text())
+    for name, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.*?)\)", text)):
+        target = (ROOT / page).parent / (name or Path(page).name)
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+        anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+        assert anchor in ["", *anchors], target
