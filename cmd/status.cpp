@@ -81,7 +81,7 @@ std::string job_details(const Record& record, std::size_t columns) {
   }
   if (const auto& earlier = status.restarted_after) {
     rows.push_back({"Attempt", formatted("{}, after {}", status.attempt,
-                                         printable(split(earlier->reason, '\n').front()))});
+                                         printable(first_line(earlier->reason)))});
   }
   if (status.tasks) rows.push_back({"Tasks", describe(*status.tasks)});
   if (status.failure) {

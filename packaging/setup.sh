@@ -52,6 +52,9 @@ if ! cmp -s tests/requirements.txt "$TRUN_TOOLS/python/requirements.txt"; then
   "$TRUN_TOOLS/python/bin/pip" install -q -r tests/requirements.txt
   cp tests/requirements.txt "$TRUN_TOOLS/python/"
 fi
+if [[ $level == bench ]] && ! "$TRUN_TOOLS/python/bin/pip" show -qq matplotlib; then
+  "$TRUN_TOOLS/python/bin/pip" install -q matplotlib
+fi
 if [[ ! -e $TRUN_TOOLS/torch/complete ]]; then
   echo "Installing PyTorch in $TRUN_TOOLS/torch"
   rm -rf "$TRUN_TOOLS/torch"

@@ -46,7 +46,11 @@ ZSH = """\
 #compdef trun
 _trun_jobs() { compadd last ${XDG_STATE_HOME:-$HOME/.local/state}/trun/jobs/*(N:t) }
 _trun_program() {
-  if ((CURRENT > 1)); then _normal; else _alternative 'commands:program:_command_names -e' 'files:file:_files'; fi
+  if ((CURRENT > 1)); then
+    _normal
+  else
+    _alternative 'commands:program:_command_names -e' 'files:file:_files'
+  fi
 }
 _trun() {
   local command=run

@@ -24,7 +24,7 @@ def option_item(option: Option) -> list[str]:
 def sections_of(command: Command) -> dict[str, list[Option]]:
     sections: dict[str, list[Option]] = {}
     for option in command.options:
-        if "--help" not in option.names:
+        if command.name == "run" or "--help" not in option.names:
             sections.setdefault(option.section, []).append(option)
     return sections
 

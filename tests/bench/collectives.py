@@ -1,4 +1,7 @@
-"""Allreduce and barrier, beside Open MPI, MPICH and PyTorch. Arguments: a layout such as 2x2."""
+"""Allreduce and barrier, beside Open MPI, MPICH and PyTorch. Arguments: layouts such as 2x2.
+
+It also plots the allreduces, in busbw.svg in the build folder.
+"""
 
 import shutil
 import statistics
@@ -7,12 +10,13 @@ import sys
 from pathlib import Path
 
 from bench.measuring import alternate
+from bench.plot import plot_bus_bandwidth
 from support.gpus import PYTHON
 from support.lab import Lab
-from support.running import wait_until
+from support.running import BUILD, wait_until
 
 HERE = Path(__file__).parent
-SIZES = [8, 4096, 256 << 10, 4 << 20, 64 << 20]
+SIZES = [8, 256, 4096, 32 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20]
 ROUNDS = 5
 
 # The hosts share this machine's cores, so binding within each host would stack the ranks.
@@ -71,6 +75,7 @@ def compare(lab, layout):
         print(f"{name:12}" + "".join(f"{time:12.2f}" for time in each))
     print(f"{'trun / MPI':12}" + "".join(f"{a / b:12.2f}" for a, b in zip(times["trun"], best)))
     sys.stdout.flush()
+    return times
 
 
 if __name__ == "__main__":
@@ -81,5 +86,7 @@ if __name__ == "__main__":
         shutil.copy(HERE / "torch_collectives.py", cluster.shared)
         (cluster.shared / "pin").write_text(PIN)
         (cluster.shared / "pin").chmod(0o755)
-        for layout in sys.argv[1:] or ["1x2", "2x1", "2x2", "8x8"]:
-            compare(cluster, layout)
+        layouts = sys.argv[1:] or ["1x2", "2x1", "2x2", "8x8"]
+        results = {layout: compare(cluster, layout) for layout in layouts}
+    if sweeps := {layout: times for layout, times in results.items() if len(times["trun"]) > 1}:
+        plot_bus_bandwidth(sweeps, SIZES, BUILD / "busbw.svg")

@@ -1,5 +1,8 @@
 #!/usr/bin/env bash
-# Builds trun and runs one benchmark beside its peers, as root: tests/bench/run.sh NAME [ARG...]
+# Builds trun and runs benchmarks beside their peers, as root, on a machine that is otherwise idle.
+#
+#   tests/bench/run.sh                  all of them
+#   tests/bench/run.sh NAME [PART...]   one of those named below
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=packaging/tools.sh
@@ -8,4 +11,10 @@ source packaging/tools.sh
 packaging/setup.sh bench
 cmake --preset release --log-level=WARNING >/dev/null
 cmake --build --preset release --parallel "$(nproc)" --target all sim_scale >/dev/null
-PYTHONPATH=tests exec "$TRUN_TOOLS/python/bin/python" -m "bench.${1:?name a benchmark}" "${@:2}"
+
+names=(launch collectives faults operating pool loader)
+(($# == 0)) || names=("$1")
+for name in "${names[@]}"; do
+  echo "== $name"
+  PYTHONPATH=tests "$TRUN_TOOLS/python/bin/python" -m "bench.$name" "${@:2}"
+done

@@ -1,4 +1,4 @@
-"""The install script, the man page and the completions, through the real programs that read them."""
+"""The install script, the man page and the completions, through the programs that read them."""
 
 import contextlib
 import functools
@@ -80,7 +80,8 @@ def test_the_man_page_has_every_option(local, share):
 SHELLS = {
     "bash": "source {}/bash-completion/completions/trun",
     "zsh": "exec zsh -f\nfpath+={}/zsh/site-functions; autoload compinit; compinit -uD",
-    "fish": "exec fish -N -C 'source {}/fish/vendor_completions.d/trun.fish; set fish_autosuggestion_enabled 0'",
+    "fish": "exec fish -N -C 'source {}/fish/vendor_completions.d/trun.fish;"
+    " set fish_autosuggestion_enabled 0'",
 }
 COMPLETED = {
     "trun broa": "trun broadcast",

@@ -17,7 +17,8 @@ class StartAnew:
             "LD_PRELOAD": f"{runtime} libstdc++.so.6",
             "ASAN_OPTIONS": f"{REPORTS}:detect_leaks=0:allocator_may_return_null=1:handle_segv=0",
             "UBSAN_OPTIONS": f"{REPORTS}:print_stacktrace=1",
-            "TSAN_OPTIONS": f"{REPORTS}:ignore_noninstrumented_modules=1:handle_segv=0:atexit_sleep_ms=0",
+            "TSAN_OPTIONS": f"{REPORTS}:ignore_noninstrumented_modules=1:handle_segv=0"
+            ":atexit_sleep_ms=0",
         }
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **options})
 
