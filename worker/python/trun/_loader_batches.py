@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import ctypes
 import functools
 import io
@@ -20,7 +21,8 @@ _LARGE_RECORD = 2048
 
 
 def as_bytes(batch: Batch) -> list[bytes]:
-    data, sizes = batch.data, batch.sizes[: batch.count]
+    # A slice of the pointer would make its numbers several times slower.
+    data, sizes = batch.data, memoryview(ctypes.string_at(batch.sizes, 4 * batch.count)).cast("I")
     if batch.bytes < _LARGE_RECORD * batch.count:
         return list(map(io.BytesIO(data[: batch.bytes]).read, sizes))
     return [data[end - size : end] for size, end in zip(sizes, itertools.accumulate(sizes))]
@@ -62,11 +64,27 @@ def array_maker(row_type: bytes) -> Callable[[Batch], Any]:
     return as_array
 
 
+def _keeping_heap(convert: Callable[[Batch], list[Any]]) -> Callable[[Batch], list[Any]]:
+    """Holds a batch's last record until the batch after the next is made.
+
+    A freed batch at the top of malloc's heap goes back to the system, and its successor then pays
+    more for fresh pages than for its bytes. One live record above it prevents that.
+    """
+    held: collections.deque[list[Any]] = collections.deque(maxlen=2)
+
+    def convert_and_hold(batch: Batch) -> list[Any]:
+        records = convert(batch)
+        held.append(records[-1:])
+        return records
+
+    return convert_and_hold
+
+
 def converter(
     loader: ctypes.c_void_p, format: str | None, header: bytes, as_dicts: bool
 ) -> Callable[[Batch], Any]:
     if not as_dicts:
-        return array_maker(header) if format == "npy" else as_bytes
+        return array_maker(header) if format == "npy" else _keeping_heap(as_bytes)
     if format not in ("tar", "parquet"):
         raise UsageError(f"as_dicts is for tar and Parquet files, and these are {format}")
-    return functools.partial(as_samples, loader) if format == "tar" else as_rows
+    return _keeping_heap(functools.partial(as_samples, loader)) if format == "tar" else as_rows
