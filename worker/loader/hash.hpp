@@ -1,4 +1,4 @@
-// The global order and saved states rest on these two functions, so they can never change.
+// The global order and saved states rest on these functions, so they can never change.
 #pragma once
 
 #include <array>
@@ -26,17 +26,22 @@ inline constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
 [[nodiscard]] inline std::uint64_t digest_of(std::string_view bytes) {
   std::uint64_t digest = bytes.size();
   std::array<std::uint64_t, 4> lanes{1, 2, 3, 4};
-  const auto absorb = [&lanes](const char* from, std::size_t size) {
-    std::array<std::uint64_t, 4> words{};
-    std::memcpy(words.data(), from, size);
+  const auto absorb = [&lanes](const char* from) {
 #pragma GCC unroll 4
-    for (std::size_t at = 0; at < words.size(); ++at) {
-      lanes[at] = std::rotl((lanes[at] ^ words[at]) * golden_ratio, 29);
+    for (std::size_t at = 0; at < lanes.size(); ++at) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, from + at * sizeof word, sizeof word);
+      lanes[at] = std::rotl((lanes[at] ^ word) * golden_ratio, 29);
     }
   };
   const char* next = bytes.begin();
-  for (; bytes.end() - next >= 32; next += 32) absorb(next, 32);
-  if (next != bytes.end()) absorb(next, static_cast<std::size_t>(bytes.end() - next));
+  for (; bytes.end() - next >= 32; next += 32) absorb(next);
+  if (next != bytes.end()) {
+    std::array<char, 32> rest{};
+    std::memcpy(rest.data(), next, static_cast<std::size_t>(bytes.end() - next));
+    absorb(rest.data());
+  }
+#pragma GCC unroll 4
   for (const std::uint64_t lane : lanes) digest = combine(digest, lane);
   return digest;
 }
