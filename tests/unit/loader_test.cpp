@@ -5,6 +5,7 @@
 #include "tests/unit/support.hpp"
 #include "worker/loader/order.hpp"
 #include "worker/loader/patterns.hpp"
+#include "worker/loader/share.hpp"
 #include "worker/loader/tar_walk.hpp"
 
 namespace trun::loader {
@@ -85,6 +86,46 @@ TEST_CASE("a block goes to a rank that has its file") {
   const std::vector<Chore> chores{{0, 10}, {0, 10}, {1, 99}, {0, 10}, {0, 10}};
   CHECK(share_out(catalog, chores, 0) == std::vector<Rank>{0, 0, 2, 1, 1});
   CHECK(share_out(catalog, chores, 1) == std::vector<Rank>{1, 1, 2, 0, 0});
+}
+
+TEST_CASE("a share gives its records in the order of their slots, whatever their sizes") {
+  constexpr std::uint64_t count = 3001;
+  const auto record_of = [](std::uint64_t slot) {
+    const std::uint64_t size = slot % 100 == 0 ? slot * 17 : slot % 301;
+    return (std::to_string(slot) + std::string(size, static_cast<char>(slot))).substr(0, size);
+  };
+  PagePool pool;
+  Share share(pool);
+  for (const std::uint64_t guessed_bytes : {0U, 2U << 20, 1U << 31}) {
+    share.clear();
+    share.make_slots(count, guessed_bytes, 0);
+    const Permutation arrivals(count, guessed_bytes);
+    for (std::uint64_t at = 0; at < count; ++at) share.put(arrivals(at), record_of(arrivals(at)));
+    CHECK_THROWS_AS(share.put(count, ""), ProtocolError);
+    Batch found;
+    Batch expected;
+    for (std::uint64_t at = 0; at < count; at += 7)
+      share.move_to(found, at, std::min(at + 7, count));
+    for (std::uint64_t slot = 0; slot < count; ++slot) expected.add(record_of(slot));
+    CHECK(found.sizes == expected.sizes);
+    CHECK((found.bytes.view() == expected.bytes.view()));
+  }
+}
+
+TEST_CASE("records take the pages of the blocks that have been dealt") {
+  PagePool pool;
+  Share share(pool);
+  const std::string first(PagePool::page_bytes + 1, 'a');
+  share.keep(first);
+  share.keep("second");
+  share.make_slots(1, 0, 0);
+  CHECK(!share.has_room());
+  Buffer block;
+  CHECK(share.take_kept(first.size(), block) == first);
+  CHECK(share.has_room());
+  share.put(0, "record");
+  CHECK(!share.has_room());
+  CHECK(share.take_kept(6, block) == "second");
 }
 
 TEST_CASE("braces expand as in a shell") {

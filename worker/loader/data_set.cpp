@@ -40,8 +40,8 @@ DataSet::DataSet(Catalog catalog, std::vector<Survey> surveys, trun_format forma
       bytes_ += block.end - block.begin;
     }
     digest_ = combine(combine(combine(digest_, entry.size), entry.sample_digest), survey.digest);
-    if (std::string header = std::exchange(survey.header, {}); header_.empty())
-      header_.swap(header);
+    std::string header = std::exchange(survey.header, {});  // One copy is enough.
+    if (header_.empty()) header_ = std::move(header);
   }
 }
 

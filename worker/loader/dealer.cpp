@@ -3,7 +3,7 @@
 namespace trun::loader {
 
 Dealer::Dealer(Peers& peers, const Seating& seating, const Permutation& turns, Share& share,
-               std::uint64_t row_bytes)
+               std::uint64_t round_bytes, std::uint64_t row_bytes)
     : rank_(peers.rank()),
       seating_(seating),
       permutation_(turns),
@@ -13,7 +13,8 @@ Dealer::Dealer(Peers& peers, const Seating& seating, const Permutation& turns, S
   for (Rank rank = 0; rank < peers.size(); ++rank) {
     seated_before_.push_back(seating.seated(rank, share.stretch.begin));
   }
-  share.make_slots(seating.seated(rank_, share.stretch.end()) - seated_before_[rank_], row_bytes);
+  share.make_slots(seating.seated(rank_, share.stretch.end()) - seated_before_[rank_],
+                   round_bytes / peers.size(), row_bytes);
 }
 
 void Dealer::begin_block(std::uint64_t first, std::uint64_t count) {

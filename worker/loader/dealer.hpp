@@ -10,7 +10,7 @@ class Dealer {
  public:
   /// Makes the slots of `share`, and begins the exchange. The references must outlive this.
   Dealer(Peers& peers, const Seating& seating, const Permutation& turns, Share& share,
-         std::uint64_t row_bytes);
+         std::uint64_t round_bytes, std::uint64_t row_bytes);
 
   /// The next `count` records have the numbers from `first` on.
   void begin_block(std::uint64_t first, std::uint64_t count);

@@ -79,9 +79,9 @@ void Survey::add_record(std::uint64_t first, std::uint64_t last, std::uint64_t b
 }
 
 std::string_view Format::load(const Source& source, Buffer& buffer) const {
-  const std::size_t start = buffer.size();
+  buffer.resize(0);
   source.file.append_to(buffer, source.block.begin, source.block.end - source.block.begin);
-  return buffer.view().substr(start);
+  return buffer.view();
 }
 
 trun_format format_of_name(std::string_view name) {

@@ -56,7 +56,7 @@ class Format {
   virtual ~Format() = default;
 
   [[nodiscard]] virtual Survey survey(const DataFile& file, std::uint64_t block_bytes) const = 0;
-  /// Appends to `buffer`, and returns the end of it that `split` takes.
+  /// Overwrites `buffer`, and returns the part of it that `split` takes.
   virtual std::string_view load(const Source& source, Buffer& buffer) const;
   virtual void split(const Source& source, std::string_view loaded, const Visit& visit) const = 0;
 };

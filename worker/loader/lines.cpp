@@ -12,6 +12,7 @@ constexpr std::string_view blanks = " \t\r\n";
 // How far a first read looks for the end of a line. Later ones double the line so far.
 constexpr std::uint64_t look_bytes_min = 64;
 constexpr std::uint64_t look_bytes_max = 4096;
+constexpr std::uint64_t memory_page_bytes = 4096;
 
 /// Whether every string, object and array that `text` opens is closed, and no other.
 bool is_balanced(std::string_view text) {
@@ -88,17 +89,16 @@ class Lines final : public Format {
     const Block& block = source.block;
     const bool is_first = block.begin == source.survey.begin;
     const std::uint64_t from = block.begin - (is_first ? 0 : 1);
-    const std::size_t start = buffer.size();
+    // AMD's processors copy several times slower to a place in a page just after the source's.
+    const std::size_t start = from % memory_page_bytes;
+    buffer.resize(start);
     const std::size_t inside = block.end - from;
     const auto held = [&] { return buffer.view().substr(start); };
     source.file.append_to(buffer, from,
                           inside + std::clamp(inside / 16, look_bytes_min, look_bytes_max));
 
     const std::size_t first = is_first ? 0 : held().substr(0, inside - 1).find('\n') + 1;
-    if (!is_first && first == 0) {
-      buffer.resize(start);
-      return {};
-    }
+    if (!is_first && first == 0) return {};
     const std::size_t last = held().substr(0, inside - 1).rfind('\n') + 1;
     std::size_t line_end = held().find('\n', inside - 1);
     const std::size_t enough = last + record_bytes_max + 2;

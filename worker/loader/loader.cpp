@@ -190,8 +190,9 @@ void Loader::take_share() {
   if (broken_) throw Fault(*broken_);
   wait_.reset();
   try {
-    while (!(share_ = pipeline_->take(look_interval)))
+    while (!(share_ = pipeline_->take(look_interval))) {
       still_waiting(pipeline_->awaited(), shuffling);
+    }
   } catch (...) {
     Fault fault = current_fault(shuffling);
     supervisor_.resumed();
@@ -219,7 +220,7 @@ const Batch& Loader::next() {
     const std::uint64_t before = seating_.seated(rank_, stretch.begin);
     const std::uint64_t first = seating_.seated(rank_, position_);
     position_ = std::min(batch_end_, stretch.end());
-    share_->copy_to(batch_, first - before, seating_.seated(rank_, position_) - before);
+    share_->move_to(batch_, first - before, seating_.seated(rank_, position_) - before);
     reached_ = stretch.bookmark_at(position_);
     has_more_shares_ = !stretch.is_last;
     if (position_ == stretch.end()) pipeline_->give_back(std::exchange(share_, nullptr));

@@ -52,10 +52,10 @@ class Parquet final : public Format {
       source.file.fail(offset, printable(problem, problem_bytes_max));
     }
     if (rows.count != source.block.records) source.file.fail_as_changed(offset);
-    const std::size_t start = buffer.size();
+    buffer.resize(0);
     buffer.append({reinterpret_cast<const char*>(rows.sizes), rows.count * sizeof *rows.sizes});
     buffer.append({rows.data, rows.bytes});
-    return buffer.view().substr(start);
+    return buffer.view();
   }
 
   void split(const Source& source, std::string_view loaded, const Visit& visit) const override {

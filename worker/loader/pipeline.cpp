@@ -178,7 +178,7 @@ void Pipeline::begin_walk(const std::vector<Wish>& wishes) {
 
 std::unique_ptr<Share> Pipeline::spare_share() {
   const std::scoped_lock lock(mutex_);
-  if (spare_.empty()) return std::make_unique<Share>();
+  if (spare_.empty()) return std::make_unique<Share>(pages_);
   std::unique_ptr<Share> share = std::move(spare_.back());
   spare_.pop_back();
   return share;

@@ -58,6 +58,7 @@ class Pipeline {
   Peers& peers_;
   const worker::Roster& roster_;
   Place place_;
+  PagePool pages_;
   std::atomic<bool> stopping_ = false;
   std::atomic<Rank> awaited_;
 

@@ -29,7 +29,7 @@ void Post::send(Rank to, std::uint64_t slot, std::string_view record) {
     share_.put(slot, record);
     return;
   }
-  const std::uint64_t word = slot << record_size_bits | record.size();
+  const std::uint64_t word = word_of(slot, record.size());
   std::string& parcel = parcels_[to];
   if (parcel.size() + sizeof word + record.size() >= parcel_bytes_) dispatch(to);
   if (parcel.empty()) {
@@ -47,8 +47,7 @@ void Post::dispatch(Rank to) {
   // A look at the links takes a system call for each, so there is one for a parcel to each.
   if (bytes_since_look_ < parcel_bytes_ * peers_.size()) return;
   bytes_since_look_ = 0;
-  peers_.drain_to(2 * parcel_bytes_ * peers_.size(),
-                  [this] { return share_.has_room_for(parcel_bytes_); });
+  peers_.drain_to(2 * parcel_bytes_ * peers_.size(), [this] { return share_.has_room(); });
 }
 
 bool Post::take(Rank from, std::string_view message) {
@@ -60,7 +59,7 @@ bool Post::take(Rank from, std::string_view message) {
   while (!message.empty()) {
     const auto word = WireReader(message).read<std::uint64_t>();
     const std::string_view record = message.substr(sizeof word, size_in(word));
-    share_.put(word >> record_size_bits, record);
+    share_.put(place_in(word), record);
     message.remove_prefix(sizeof word + record.size());
   }
   return false;

@@ -17,18 +17,19 @@ std::vector<std::uint64_t> RoundReader::count(std::span<const DataSet::Located> 
                                               Share& share) {
   file_.reset();
   tasks_.clear();
-  Buffer& kept = share.clear();
+  share.clear();
   std::vector<std::uint64_t> counts;
   for (const DataSet::Located& where : blocks) {
     Task& task = tasks_.emplace_back(Task{where});
     std::uint64_t& records = task.where.block.records;
     if (data_.format() == TRUN_FORMAT_LINES) {
       const Source source = open(where);
-      const bool keeps = kept.size() < kept_bytes_max_;
-      scratch_.resize(0);
-      const std::string_view loaded = format_.load(source, keeps ? kept : scratch_);
-      if (keeps) task.kept = {kept.size() - loaded.size(), loaded.size()};
+      const std::string_view loaded = format_.load(source, scratch_);
       format_.split(source, loaded, [&records](std::string_view /*record*/) { ++records; });
+      if (records > 0 && share.kept_bytes() < kept_bytes_max_) {
+        share.keep(loaded);
+        task.kept_bytes = loaded.size();
+      }
     }
     counts.push_back(records);
   }
@@ -36,12 +37,11 @@ std::vector<std::uint64_t> RoundReader::count(std::span<const DataSet::Located> 
 }
 
 std::uint64_t RoundReader::read(std::size_t index, Share& share, const Visit& visit) {
-  const auto& [where, kept] = tasks_[index];
+  const auto& [where, kept_bytes] = tasks_[index];
   if (where.block.records == 0) return 0;
   const Source source = open(where);
-  scratch_.resize(0);
   const std::string_view loaded =
-      kept ? share.take_kept(kept->offset, kept->size, scratch_) : format_.load(source, scratch_);
+      kept_bytes > 0 ? share.take_kept(kept_bytes, scratch_) : format_.load(source, scratch_);
   std::uint64_t left = source.block.records;
   format_.split(source, loaded, [&](std::string_view record) {
     if (left-- == 0) source.file.fail_as_changed(source.block.begin);

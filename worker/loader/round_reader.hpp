@@ -23,13 +23,9 @@ class RoundReader {
   std::uint64_t read(std::size_t index, Share& share, const Visit& visit);
 
  private:
-  struct Kept {
-    std::size_t offset;
-    std::size_t size;
-  };
   struct Task {
     DataSet::Located where;
-    std::optional<Kept> kept{};
+    std::size_t kept_bytes = 0;
   };
 
   [[nodiscard]] Source open(const DataSet::Located& where);

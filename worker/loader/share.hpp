@@ -1,8 +1,8 @@
 #pragma once
 
 #include "worker/include/trun/loader.h"
-#include "worker/loader/buffer.hpp"
 #include "worker/loader/limits.hpp"
+#include "worker/loader/pages.hpp"
 #include "worker/loader/problem.hpp"
 
 namespace trun::loader {
@@ -52,74 +52,64 @@ struct Batch {
   }
 };
 
-/// One rank's records of one round. They come in any order, each with its slot.
-///
-/// Its memory first holds the blocks that the rank has read for the round, and records take their
-/// place as they are dealt: fresh pages cost more than all the rest of a shuffle.
-class Share {
- public:
-  Stretch stretch;
-
-  /// Empties it, and returns where blocks may be kept.
-  [[nodiscard]] Buffer& clear();
-  /// Copies a kept block to `target`, and frees its place and all before it.
-  [[nodiscard]] std::string_view take_kept(std::size_t offset, std::size_t size, Buffer& target);
-
-  /// With `row_bytes`, every record has that size, no block was kept, and no index is needed.
-  void make_slots(std::uint64_t slots, std::uint64_t row_bytes);
-
-  void put(std::uint64_t slot, std::string_view record) {
-    if (slot >= slots_ || (row_bytes_ != 0 && record.size() != row_bytes_)) reject_record();
-    if (row_bytes_ != 0) {
-      std::memcpy(bytes_.data() + slot * row_bytes_, record.begin(), record.size());
-      return;
-    }
-    if (record.size() < freed_ - refilled_) {
-      index()[slot] = refilled_ << record_size_bits | record.size();
-      std::memcpy(bytes_.data() + refilled_, record.begin(), record.size());
-      refilled_ += record.size();
-      return;
-    }
-    if (bytes_.size() + record.size() >= share_bytes_max) reject_size();
-    index()[slot] = bytes_.size() << record_size_bits | record.size();
-    bytes_.append(record);
-  }
-
-  /// False if that much would need fresh pages now, but not once more blocks are dealt.
-  [[nodiscard]] bool has_room_for(std::size_t bytes) const {
-    return freed_ == kept_ || bytes < freed_ - refilled_;
-  }
-
-  /// For a `put` that is soon to come.
-  void prefetch(std::uint64_t slot) const {
-    if (row_bytes_ != 0) {
-      __builtin_prefetch(bytes_.data() + slot * row_bytes_, 1);
-    } else {
-      __builtin_prefetch(index() + slot, 1);
-    }
-  }
-
-  void copy_to(Batch& batch, std::uint64_t first, std::uint64_t end) const;
-
- private:
-  [[nodiscard]] std::uint64_t* index() const {
-    return reinterpret_cast<std::uint64_t*>(index_.data());
-  }
-  [[noreturn]] static void reject_record();
-  [[noreturn]] static void reject_size();
-
-  std::uint64_t slots_ = 0;
-  std::uint64_t row_bytes_ = 0;
-  Buffer bytes_;
-  std::size_t kept_ = 0;
-  std::size_t freed_ = 0;  ///< The start of `bytes_` that no block needs any more.
-  std::size_t refilled_ = 0;
-  Buffer index_;
-};
-
-/// Of a word that holds a place and a record's size.
+/// A word that holds a slot or an offset, and a record's size.
+[[nodiscard]] inline std::uint64_t word_of(std::uint64_t place, std::uint64_t size) {
+  return place << record_size_bits | size;
+}
+[[nodiscard]] inline std::uint64_t place_in(std::uint64_t word) { return word >> record_size_bits; }
 [[nodiscard]] inline std::uint64_t size_in(std::uint64_t word) {
   return word & ((std::uint64_t{1} << record_size_bits) - 1);
 }
+
+/// One rank's records of one round. They come in any order, each with its slot, and leave in the
+/// order of their slots.
+///
+/// Rows of one size go straight to their places. Other records are appended to the bucket for their
+/// range of slots, each after its word. A bucket fits the cache, and is indexed only when its turn
+/// comes, so no record costs a random access to memory.
+class Share {
+ public:
+  /// `pool` must outlive every call.
+  explicit Share(PagePool& pool) : pool_(pool), kept_(pool) {}
+
+  Stretch stretch;
+
+  void clear();
+
+  /// Holds on to a block that the rank has read for the round, until it is dealt.
+  void keep(std::string_view block) { kept_.append(block); }
+  [[nodiscard]] std::size_t kept_bytes() const { return kept_.size() - taken_bytes_; }
+  /// Moves the oldest kept block, which has that size, to `target`.
+  [[nodiscard]] std::string_view take_kept(std::size_t size, Buffer& target);
+
+  /// `bytes` is a guess at the records' sum. With `row_bytes`, every record has that size.
+  void make_slots(std::uint64_t slots, std::uint64_t bytes, std::uint64_t row_bytes);
+  void put(std::uint64_t slot, std::string_view record);
+  /// False if a `put` would need fresh pages now, but not once more blocks are dealt.
+  [[nodiscard]] bool has_room() const { return kept_bytes() == 0 || pool_.has_used_pages(); }
+  /// For a `put` that is soon to come.
+  void prefetch(std::uint64_t slot) const {
+    if (row_bytes_ != 0) __builtin_prefetch(rows_.data() + slot * row_bytes_, 1);
+  }
+
+  /// The slots before `end` cannot be asked for again.
+  void move_to(Batch& batch, std::uint64_t first, std::uint64_t end);
+
+ private:
+  /// Indexes the next bucket, and releases the one before it.
+  void open_bucket();
+
+  PagePool& pool_;
+  PagedBytes kept_;
+  std::size_t taken_bytes_ = 0;
+
+  std::uint64_t slots_ = 0;
+  std::uint64_t row_bytes_ = 0;
+  Buffer rows_;
+  unsigned bucket_bits_ = 0;  ///< A slot's bits above these are its bucket.
+  std::vector<PagedBytes> buckets_;
+  std::size_t opened_ = 0;
+  std::vector<std::uint64_t> index_;  ///< Of the bucket opened last: a word with each offset.
+};
 
 }  // namespace trun::loader

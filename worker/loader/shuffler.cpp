@@ -104,12 +104,13 @@ Shuffler::Tally Shuffler::count(const EpochOrder& order, std::uint64_t round, Sh
     const std::uint64_t records = all[readers[at]].records.at(taken[readers[at]]++);
     if (readers[at] == peers_.rank()) tally.own.push_back({blocks[at], tally.records, records});
     tally.records += records;
+    tally.bytes += chores[at].bytes;
   }
   return tally;
 }
 
 std::uint64_t Shuffler::deal(const Tally& tally, const Permutation& turns, Share& share) {
-  Dealer dealer(peers_, seating_, turns, share, data_.row_bytes());
+  Dealer dealer(peers_, seating_, turns, share, tally.bytes, data_.row_bytes());
   const Visit visit = [&dealer](std::string_view record) { dealer.deal(record); };
   Receipt own;
   own.problem = problem_of(peers_.rank(), [&] {

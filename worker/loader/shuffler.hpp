@@ -37,6 +37,7 @@ class Shuffler {
   struct Tally {
     std::vector<OwnBlock> own;
     std::uint64_t records = 0;  ///< Of all ranks.
+    std::uint64_t bytes = 0;
   };
 
   void shuffle_next(Walk& walk, Share& share);

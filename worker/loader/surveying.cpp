@@ -85,8 +85,9 @@ DataSet survey_files(Peers& peers, Catalog catalog, const Settings& settings, co
   std::uint64_t blocks = 0;
   for (const FileEntry& file : catalog.files) {
     chores.push_back({file.holders, file.size + opening_bytes});
-    if (format_of(file, settings) != TRUN_FORMAT_PARQUET)
+    if (format_of(file, settings) != TRUN_FORMAT_PARQUET) {
       blocks += file.size / settings.block_bytes();
+    }
   }
   require_few_blocks(blocks);
   const std::vector<Rank> readers = share_out(catalog, chores, 0);
@@ -100,8 +101,9 @@ DataSet survey_files(Peers& peers, Catalog catalog, const Settings& settings, co
   std::vector<Survey> surveys;
   surveys.reserve(readers.size());
   std::vector<std::size_t> taken(all.size());
-  for (const Rank reader : readers)
+  for (const Rank reader : readers) {
     surveys.push_back(std::move(all[reader].surveys.at(taken[reader]++)));
+  }
   require_alike(catalog, surveys, settings, place);
 
   const trun_format format = format_of(catalog.files.front(), settings);
