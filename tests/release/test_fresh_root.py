@@ -6,7 +6,7 @@ import subprocess
 from support.running import ROOT
 
 # The test hosts' namespaces need a real root, which chroot would not give them. The root gets this
-# machine's way to the package mirrors, and the compiler's cache, which only saves time.
+# machine's way to the package mirrors, and the caches of the compiler and of clang-tidy.
 IN_FRESH_ROOT = """
 debootstrap --variant=minbase --include=ca-certificates bookworm "$1" >/dev/null
 mount --bind "$1" "$1"
@@ -14,12 +14,13 @@ cd "$1"
 cp /etc/resolv.conf /etc/hosts etc
 cp /etc/ssl/certs/ca-certificates.crt etc/mirror-certificates.crt
 printf '#!/bin/sh\\nexit 101\\n' >usr/sbin/policy-rc.d && chmod +x usr/sbin/policy-rc.d
-mkdir -p src old root/.cache/ccache
-tar -xzf "$2"/build/dist/*-source.tar.gz -C src --strip-components=1
+mkdir -p old root/.cache/ccache ".$2/build/release"
+cp -r "$2/build/release/tidy" ".$2/build/release" || true
+tar -xzf "$2"/build/dist/*-source.tar.gz -C ".$2" --strip-components=1
 mount --bind "$(ccache --get-config cache_dir)" root/.cache/ccache
 mount --rbind /dev dev && mount --rbind /sys sys && mount -t proc proc proc
 pivot_root . old
-cd /src
+cd "$2"
 umount -l /old
 exec env -i HOME=/root PATH=/usr/sbin:/usr/bin CI=true PIP_CERT=/etc/mirror-certificates.crt \\
     sh -exc "$3"
