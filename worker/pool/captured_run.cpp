@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 namespace trun::pool {
 namespace {
 
+constexpr long pidfd_open_call = 434;  // On every CPU; the headers for glibc 2.28 lack it.
 constexpr Duration poll_interval = 250ms;
 
 class Capture {
@@ -97,7 +97,7 @@ CapturedRun run_captured(Command command, Duration timeout, Relay& relay) {
   err.close_writer();
 
   // Before Linux 5.3 nothing can be polled for the exit, so it is looked for often.
-  Descriptor exited(static_cast<int>(::syscall(SYS_pidfd_open, child.pid, 0)));
+  Descriptor exited(static_cast<int>(::syscall(pidfd_open_call, child.pid, 0)));
   bool is_reaped = false;
   Instant deadline = timeout > 0ms ? Clock::now() + timeout : Instant::max();
   CapturedRun run;
