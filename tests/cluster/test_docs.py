@@ -67,7 +67,7 @@ def test_commands(lab, shell, text):
 def test_sessions_print_what_is_shown(shell, text):
     for step in re.split(r"^\$ ", text, flags=re.M)[1:]:
         command, *shown = step.splitlines()
-        printed = CHANGING.sub("N", shell(f"({command}) 2>&1 || true").out).splitlines()
+        printed = CHANGING.sub("N", shell(f"({command}\n) 2>&1 || true").out).splitlines()
         assert [line for line in shown if CHANGING.sub("N", line) not in [*printed, "..."]] == []
         assert shown or not printed
 
