@@ -1,6 +1,7 @@
 #include "orchestrator/check/check.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "orchestrator/job/spec.hpp"
 #include "transport/agent_messages.hpp"
 #include "transport/error.hpp"
+#include "transport/folders.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -33,7 +35,7 @@ std::string describe_host(const HostCheck& host) {
                                : formatted("{} x {}, {} in use", found.gpus.size(),
                                            printable(found.gpus.front().model), busy);
   const std::string address = host.address.address.empty()
-                                  ? "none that works"
+                                  ? "no address is known to work"
                                   : printable(host.address.address + " " + host.address.interface);
   return formatted("{}: logged in as {}\n", host.name, or_none(found.user)) +
          format_table(
@@ -48,7 +50,9 @@ std::string describe_host(const HostCheck& host) {
               {"", "Limits",
                formatted("{} open files, {} threads, {} locked", limit_text(found.open_files),
                          limit_text(found.processes), limit_text(found.locked_bytes, true))},
-              {"", "Network", formatted("{}; clock skew {:+.2f} s", address, host.skew_seconds)}});
+              {"", "Network",
+               formatted("{}; clock skew {:+.2f} s", address,
+                         std::abs(host.skew_seconds) < 0.005 ? 0 : host.skew_seconds)}});
 }
 
 std::string as_text(const CheckReport& report) {
@@ -124,6 +128,8 @@ int check_command(Arguments arguments) {
   JobFlags job_flags(flags, JobFlags::Offer::placement);
   static_cast<void>(flags.parse(arguments, 0));
   JobSpec spec = job_flags.make_spec({"trun"});
+  if (!job_flags.names_hosts() && !job_flags.in_allocation() && is_regular_file("hosts.toml"))
+    print_note("this checks only this machine; for the others, add --hosts hosts.toml");
   spec.project = {.folder = "/"};
   const CheckReport report = check_hosts(spec, job_flags.launch_options(spec).dial);
   print(json ? as_json(report) : as_text(report));

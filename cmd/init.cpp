@@ -77,8 +77,11 @@ int init_command(Arguments arguments) {
                   list_some(in_the_way)));
   }
   for (const auto& [path, file] : files) file.write_to(path, 0666);
-  print(formatted("Wrote {}. List your machines in hosts.toml, and try:\n  {}\n",
-                  join(written, ", "), next));
+  const bool is_local = !contains(next, "--hosts");
+  print(formatted("Wrote {}. {}:\n  {}\n", join(written, ", "),
+                  is_local ? "Try it on this machine" : "List your machines in hosts.toml, and try",
+                  next));
+  if (is_local) print("For other machines, list them in hosts.toml and add --hosts hosts.toml.\n");
   return 0;
 }
 

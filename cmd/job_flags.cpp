@@ -150,7 +150,7 @@ void JobFlags::add_limits(Flags& flags) {
   flags.section("Time limits (30, 500ms, 10m, 2h, 7d)");
   flags.option("--timeout", "T", "Limit on the whole job (none)",
                [&](const auto& value) { timing.timeout = parse_duration(value); });
-  flags.option("--stall-timeout", "T", "Limit on no output and no collective (none)",
+  flags.option("--stall-timeout", "T", "Limit on no output and no trun collective (none)",
                [&](const auto& value) { timing.stall_timeout = parse_duration(value); });
   flags.option("--grace", "T", "SIGTERM to SIGKILL (Ctrl-C: 30s, a failure: 5s)",
                [&](const auto& value) {

@@ -38,6 +38,9 @@ int logs_command(Arguments arguments) {
     throw UsageError(formatted("--show-ranks names rank {}, but the job's ranks are 0 to {}",
                                choice.ranks->size() - 1, record.world_size - 1));
   }
+  if (!attempt && record.status.attempt > 0) {
+    print_note(formatted("this is attempt {}; --attempt 0 shows the first", record.status.attempt));
+  }
   std::optional<LogReader> reader;
   for (std::uint32_t current = attempt.value_or(record.status.attempt);;) {
     const bool is_over = has_ended(record.status.state) || current < record.status.attempt;

@@ -25,10 +25,14 @@ int dispatch(Arguments arguments) {
     print("trun " TRUN_VERSION "\n");
     return 0;
   }
+  const bool wants_help = first == "help";
+  if (wants_help) arguments = arguments.subspan(1);
+  const std::vector<std::string> help{"--help"};
   for (const Subcommand& subcommand : subcommands) {
-    if (first == subcommand.name) return subcommand.run(arguments.subspan(1));
+    if (!arguments.empty() && arguments.front() == subcommand.name)
+      return subcommand.run(wants_help ? help : arguments.subspan(1));
   }
-  return run_command(arguments);
+  return run_command(wants_help ? help : arguments);
 }
 
 }  // namespace

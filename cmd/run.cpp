@@ -5,6 +5,8 @@
 #include "cmd/print.hpp"
 #include "cmd/torchrun_flags.hpp"
 #include "orchestrator/record/json.hpp"
+#include "transport/folders.hpp"
+#include "transport/process.hpp"
 #include "transport/text.hpp"
 
 namespace trun {
@@ -18,6 +20,20 @@ std::string command_list() {
     text += formatted("  trun {:<21} {}\n", formatted("{} {}", each.name, each.arguments),
                       each.summary);
   return text + "  trun --version";
+}
+
+std::vector<std::string> command_names() {
+  std::vector<std::string> names(subcommands.size());
+  std::ranges::transform(subcommands, names.begin(), &Subcommand::name);
+  return names;
+}
+
+/// The command that `program` resembles, if this machine has no such program.
+std::optional<std::string> command_meant_by(const std::string& program) {
+  if (contains(program, "/") || is_regular_file(program) ||
+      find_in_path(program, environment_value("PATH")))
+    return std::nullopt;
+  return nearest(program, command_names());
 }
 
 std::string plan_table(const Plan& plan) {
@@ -46,9 +62,7 @@ LaunchResult plan_offline(const JobSpec& spec, bool quiet) {
 int run_command(Arguments arguments) {
   Flags flags(usage, "Runs PROGRAM once for each rank, here or on hosts reached over SSH.",
               command_list());
-  std::vector<std::string> names(subcommands.size());
-  std::ranges::transform(subcommands, names.begin(), &Subcommand::name);
-  flags.suggest(std::move(names));
+  flags.suggest(command_names());
   bool dry_run = false;
   bool json = false;
   bool offline = false;
@@ -67,14 +81,28 @@ int run_command(Arguments arguments) {
         formatted("no program to run\nusage: {}\ntry: trun -n 4 hostname, or trun --help", usage));
   }
 
+  const std::string& program = command.front();
+  const bool is_local = !job_flags.names_hosts() && !job_flags.in_allocation();
+  if (const auto meant =
+          is_local && flags.given().empty() ? command_meant_by(program) : std::nullopt) {
+    throw Error(exit_status::not_found,
+                formatted("{} is no command, and no program on PATH; did you mean trun {}?",
+                          quote(program), *meant));
+  }
+
   JobSpec spec = job_flags.make_spec(torchrun.command(command));
   spec.dry_run = dry_run;
   LaunchOptions options = job_flags.launch_options(spec);
   torchrun.apply(command, spec, options);
+  if (is_local && !options.quiet && std::ranges::count(command, "--hosts") > 0 && program != "trun")
+    print_note(
+        "--hosts follows the program, so it is the program's, and the job runs on this machine");
   if (const auto status = job_flags.detach(spec, options)) return *status;
   const LaunchResult result = offline ? plan_offline(spec, options.quiet) : launch(spec, options);
   if (dry_run && result.exit_status == 0)
     print(json ? plan_json(result.plan) : plan_table(result.plan));
+  if (result.exit_status == exit_status::not_found && command_meant_by(program) == program)
+    print_note(formatted("a command goes before its options: trun {} ...", program));
   return result.exit_status;
 }
 

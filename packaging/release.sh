@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=packaging/tools.sh
 source packaging/tools.sh
 umask 022
+export CXX=${CXX:-c++} # pip would call it by another name, and miss the compiler's cache.
 
 glibc=2.28
 binary_bytes_max=12000000

@@ -2,8 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "gpu/discovery.hpp"
 #include "orchestrator/agent/program.hpp"
+#include "orchestrator/plan/environment.hpp"
+#include "transport/folders.hpp"
 #include "transport/own_binary.hpp"
 #include "transport/tcp.hpp"
 #include "transport/text.hpp"
@@ -13,6 +17,24 @@ namespace {
 
 // Without persistence mode, nvidia-smi takes seconds for each GPU; on a sick driver it hangs.
 constexpr Duration gpu_query_timeout = 20s;
+
+std::optional<std::string> note_of_missing_python(const Survey& survey) {
+  const auto active = survey.variables.find(python_environment_variable);
+  const auto is_python = [](const std::string& word) {
+    return word.ends_with(".py") || word.starts_with("python");
+  };
+  // `trun check` has no program.
+  const bool matters = survey.command == std::vector<std::string>{"trun"} ||
+                       survey.command.front() == "-m" ||
+                       std::ranges::any_of(survey.command, is_python);
+  if (!matters || survey.is_restart || active == survey.variables.end() ||
+      is_folder(active->second))
+    return std::nullopt;
+  return formatted(
+      "your Python environment {} is missing there, so ranks get the host's own Python\n"
+      "install it at the same path, or deactivate it here",
+      printable(active->second));
+}
 
 }  // namespace
 
@@ -27,6 +49,7 @@ Preparation::Preparation(EventLoop& loop, Survey survey, SendToLauncher send)
     facts_.problems.push_back(
         {.text = "trun needs /proc there; mount it: mount -t proc proc /proc"});
   }
+  if (auto note = note_of_missing_python(survey_)) facts_.notes.push_back(std::move(*note));
   facts_.cores = usable_cores();
   for (const auto step : {&Preparation::find_program, &Preparation::find_addresses}) {
     if (auto problem = attempt([&] { (this->*step)(); })) facts_.problems.push_back(*problem);

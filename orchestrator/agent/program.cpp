@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <set>
 
+#include "orchestrator/plan/environment.hpp"
 #include "transport/descriptor.hpp"
 #include "transport/folders.hpp"
 #include "transport/own_binary.hpp"
@@ -95,6 +96,7 @@ class Resolver {
     }
     if (auto found = search({name})) return *found;
     std::string hint = "check its name, or install it there";
+    if (name.ends_with(".py")) hint = "nor is it in the current folder, so check its name";
     if (contains(name, " ")) hint = "trun uses no shell: for a command line, run sh -c '...'";
     if (is_regular_file(here)) hint = formatted("for the file in this folder, write ./{}", name);
     throw Error(exit_status::not_found,
@@ -143,6 +145,7 @@ Environment base_environment(const Survey& survey) {
     if (!merged.empty()) environment[name] = std::move(merged);
   }
   for (const auto& [name, value] : survey.variables) environment[name] = value;
+  environment.erase(python_environment_variable);
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
   return environment;
 }

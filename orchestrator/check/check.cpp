@@ -13,9 +13,9 @@ constexpr std::size_t every_pair_hosts_max = 64;
 
 /// A problem's last line is its remedy, if it has several.
 void add_problem(CheckReport& report, HostIndex host, const std::string& text,
-                 const std::string& usual_remedy) {
+                 const std::string& usual_remedy, bool is_fatal = true) {
   const std::size_t last = text.rfind('\n');
-  report.add(report.hosts[host].name, true, text.substr(0, last),
+  report.add(report.hosts[host].name, is_fatal, text.substr(0, last),
              last == std::string::npos ? usual_remedy : text.substr(last + 1));
 }
 
@@ -55,6 +55,7 @@ void test_links(const JobSpec& spec, Visit& visit, CheckReport& report) {
     add_problem(report, host, problem.text,
                 "check its interfaces, or set its address in hosts.toml");
   }
+  if (plan.nodes.size() == 1 && facts.size() > 1) return;  // Loopback would not be its address.
   const std::vector<InterfaceAddress> chosen = choice.addresses();
   for (std::size_t at = 0; at < chosen.size(); ++at)
     report.hosts[plan.nodes[at].host].address = chosen[at];
@@ -77,8 +78,7 @@ CheckReport check_hosts(const JobSpec& spec, const DialOptions& options) {
     for (const Problem& problem : facts.problems)
       add_problem(report, host, problem.text, "mend that, or leave it out with --exclude");
     for (const std::string& note : facts.notes)
-      report.add(report.hosts[host].name, false, note,
-                 "look at its driver; a reboot often mends it");
+      add_problem(report, host, note, "look at its driver; a reboot often mends it", false);
   }
   try {
     if (visit.failures().empty())

@@ -19,10 +19,12 @@ void HangWatch::check() {
   if (std::exchange(halfway_warned_, last_activity_) != last_activity_) {
     context_.say(
         Tone::warning,
-        formatted("no output and no finished collective for {}; the job counts as stalled at {} "
-                  "(--stall-timeout)\nsee where its ranks are: trun stacks {}",
-                  format_duration(timing.stall_timeout / 2), format_duration(timing.stall_timeout),
-                  context_.spec.id));
+        formatted(
+            "no output and no finished trun collective for {}; the job counts as stalled at {} "
+            "(--stall-timeout)\ntrun cannot see PyTorch's or MPI's collectives\nsee where its "
+            "ranks are: trun stacks {}",
+            format_duration(timing.stall_timeout / 2), format_duration(timing.stall_timeout),
+            context_.spec.id));
   }
   stalled_ = quiet >= timing.stall_timeout;
   if (stalled_) ask_stacks();
@@ -72,8 +74,9 @@ std::optional<Failure> HangWatch::collect() {
 Failure HangWatch::describe_stall(const StackRound& round) const {
   Failure failure{
       FailureKind::timeout, exit_status::timeout,
-      formatted("the job stalled: no output and no finished collective for {} (--stall-timeout)",
-                format_duration(context_.spec.timing.stall_timeout))};
+      formatted(
+          "the job stalled: no output and no finished trun collective for {} (--stall-timeout)",
+          format_duration(context_.spec.timing.stall_timeout))};
   const auto odd = round.odd_ranks();
   if (const auto& waiting = context_.status.waiting; waiting && !waiting->missing.empty()) {
     failure.rank = waiting->missing.front();

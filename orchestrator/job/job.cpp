@@ -173,6 +173,12 @@ void Job::start_ranks() {
   plans_left_ = plans_per_attempt_max;
   status_.attempt = history_.attempt;
   status_.restarted_after = std::exchange(status_.failure, std::nullopt);
+  if (const Node& first = startup_->plan().nodes.front();
+      run_ && plan().nodes.front().host != first.host) {
+    context_.say(Tone::warning,
+                 formatted("rank 0 moves from {} to {}, without the files that it saved there",
+                           plan().nodes.front().name, first.name));
+  }
   run_ = std::make_unique<Run>(context_, startup_->plan(), startup_->master_port(), may_restart());
   context_.actions.emplace_back(action::OpenStreams{});
   for (auto& [host, start] : startup_->start_messages()) context_.send({host}, std::move(start));

@@ -342,7 +342,17 @@ std::optional<Failure> Run::conclude() {
   for (RankStatus& rank : status_.ranks) {
     if (!has_ended(rank.state)) rank.state = rank.pid ? State::lost : State::stopped;
   }
-  return blame_.has_failure() ? std::optional(blame_.verdict()) : std::nullopt;
+  if (!blame_.has_failure()) return std::nullopt;
+  Failure failure = blame_.verdict();
+  const std::vector<Host>& hosts = context_.spec.host_list.hosts;
+  if (failure.rank && !hosts[plan_.node_of(*failure.rank).host].is_local &&
+      contains(failure.reason, "ModuleNotFoundError: ") &&
+      split(failure.reason, '\n').size() < verdict_lines_max) {
+    failure.reason +=
+        "\nfor a package, activate here an environment that the hosts have at the same path";
+    if (!context_.spec.project.sync) failure.reason += "; for your own module, add --sync";
+  }
+  return failure;
 }
 
 }  // namespace trun

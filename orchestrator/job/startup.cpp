@@ -194,7 +194,9 @@ std::optional<Plan> Startup::choose_plan() {
     if (spec_.restarts.min_hosts || plan.world_size() == history_.usual.value().world_size())
       return plan;
   }
-  throw UsageError("no listed host can take their place; --min-hosts lets a job go on with fewer");
+  throw UsageError(
+      "no listed host can stand in; --min-hosts lets a job go on with fewer, and a long "
+      "--connect-timeout waits for a reboot");
 }
 
 void Startup::make_the_plan() {

@@ -59,6 +59,11 @@ Variables forwarded_variables(const Variables& launcher) {
     return std::ranges::none_of(
         forwarded_prefixes, [&](const char* prefix) { return variable.first.starts_with(prefix); });
   });
+  for (const char* name : {"CONDA_PREFIX", "VIRTUAL_ENV"}) {
+    if (const auto active = launcher.find(name);
+        active != launcher.end() && !active->second.empty())
+      forwarded[python_environment_variable] = active->second;
+  }
   return forwarded;
 }
 

@@ -30,4 +30,8 @@ struct Attempt {
 [[nodiscard]] Start start_message(const Plan& plan, const Node& node, const Facts& facts,
                                   const InterfaceAddress& address, const Attempt& attempt);
 
+/// Among the forwarded variables, the launcher's active virtual or conda environment. It is for the
+/// agent, and does not reach the ranks.
+inline constexpr const char* python_environment_variable = "TRUN_PYTHON_ENVIRONMENT";
+
 }  // namespace trun

@@ -8,6 +8,9 @@
 
 namespace trun {
 
+/// In a work folder.
+inline constexpr const char* ledger_name = ".trun-files";
+
 /// A folder's files with their digests, kept on disk, so that an untouched file is not read again.
 /// In a work folder, it is also the list of what trun has put there.
 class Ledger {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "orchestrator/staging/ledger.hpp"
 #include "transport/digest.hpp"
 #include "transport/folders.hpp"
 #include "transport/process.hpp"
@@ -32,6 +33,19 @@ std::string from_home(const std::string& path) {
   if (path.starts_with('/')) return path;
   if (path == "~" || path.starts_with("~/")) return home_folder() + path.substr(1);
   return home_folder() + "/" + path;
+}
+
+/// The program may import or read such files, and their originals may have changed.
+std::string note_of_older_copies(const std::string& folder, const Project& project) {
+  const Ledger ledger(folder + "/" + ledger_name);
+  std::vector<std::string> older;
+  for (const auto& [name, entry] : ledger.entries()) {
+    if (entry.type == S_IFREG && std::ranges::count(project.files, name, &ProjectFile::path) == 0)
+      older.push_back(name);
+  }
+  if (older.empty()) return "";
+  return formatted("without --sync, earlier copies stay as they were: {}",
+                   printable(list_some(older, 3)));
 }
 
 }  // namespace
@@ -67,6 +81,8 @@ StartingPoint choose_starting_point(const Survey& survey) {
           "the account has no home folder to copy files to; set HOME there, or use --workdir");
     }
     start.folder = from_home(".local/share/trun/projects/" + project.work_folder);
+    if (!project.sync && !survey.is_restart)
+      start.note = note_of_older_copies(start.folder, project);
     for (const ProjectFile& file : project.files) {
       std::string& argument = start.command.at(file.argument);
       if (argument != file.path) argument = "./" + file.path;

@@ -19,7 +19,6 @@ namespace {
 // One lock file serves a folder. Its byte 0 is held while files are checked or replaced, and each
 // running job holds a byte of its own, which all its hosts share where they share the folder.
 constexpr off_t mutex_byte = 0;
-constexpr const char* ledger_name = ".trun-files";
 
 mode_t permissions_of(const ProjectFile& file) {
   return (file.mode & 0777) | (S_ISDIR(file.mode) ? S_IRWXU : S_IRUSR);
@@ -68,7 +67,7 @@ void WorkFolder::require_no_other_job(const std::string& name) const {
   if (!is_held(1, job_byte_ - 1) && !is_held(job_byte_ + 1, 0)) return;
   throw UsageError(
       formatted("another job is running in {}, so {} cannot be replaced\n"
-                "wait for that job, or launch from a copy of this folder",
+                "wait for that job (trun status lists it), or launch from a copy of this folder",
                 result_.folder, quote(name)));
 }
 

@@ -41,6 +41,7 @@ def test_a_spare_stands_in_until_the_host_returns(make_lab):
     lab[2].cut()
     assert hosts_in(run, 1, 3) == ["node1", "node4", "node3"]
     assert "host node2 lost" in run.err and "going on without node2" in run.err
+    assert "rank 0 moves" not in run.err
     lab[2].heal()
     end(lab, 1, 3)
     assert hosts_in(run, 2, 3) == ["node1", "node2", "node3"]
