@@ -88,7 +88,7 @@ def test_roots_that_hold_only_busybox(lab):
     lab.wrap = lambda command, _: (lab.head.entering(*inside, *command), {})
     hosts = ("-H", ",".join(node.address for node in lab.nodes), "--prefix=")
     prove(lab, "trun", hosts)
-    assert lab.run(*hosts, "ls", "-m", "/").lines == ["bin, dev, proc, tmp"] * 2
+    assert lab.run(*hosts, "sh", "-c", "echo /*").lines == ["/bin /dev /proc /tmp"] * 2
 
 
 def test_the_deb(lab):
