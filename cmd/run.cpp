@@ -30,7 +30,7 @@ std::vector<std::string> command_names() {
 
 /// The command that `program` resembles, if this machine has no such program.
 std::optional<std::string> command_meant_by(const std::string& program) {
-  if (contains(program, "/") || is_regular_file(program) ||
+  if (program == "trun" || contains(program, "/") || is_regular_file(program) ||
       find_in_path(program, environment_value("PATH")))
     return std::nullopt;
   return nearest(program, command_names());
