@@ -225,7 +225,7 @@ def test_peer_that_sends_junk(lab):
 def test_interrupt_while_connecting(lab):
     lab[2].firewall("tcp dport 22 drop")
     run = lab.start("-H", lab.all, "--connect-timeout", "10m", "true")
-    run.wait_for("still connecting to node2")
+    run.wait_for("still connecting to ").wait_for("node2\n")  # A slow node1 is named too.
     run.process.send_signal(signal.SIGINT)
     run.expect(130)
     lab.assert_clean()

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from loader.ranks import in_order, reports, write_lines
-from support.running import BUILD, ROOT
+from support.running import BUILD, PACKAGE, ROOT
 
 CPP_PROGRAM = """
 #include <iostream>
@@ -180,8 +180,7 @@ with trun.Worker() as w:
     loader = trun.ShuffleLoader(w, "data.txt", batch_size=3)
     print(sorted(*loader.epoch(0)))
 loader.epoch(1)"""
-    env = {"PYTHONPATH": str(ROOT / "worker/python"), "LD_LIBRARY_PATH": str(BUILD / "lib")}
-    run = local.spawn("python3", "-B", "-c", script, env=env).expect(1)
+    run = local.spawn("python3", "-B", "-c", script, env=PACKAGE).expect(1)
     assert run.out == "[b'a', b'b', b'c']\n"
     assert "this ShuffleLoader is closed" in run.err
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from pool.programs import run_pool, script, start_pool
 from support.gpus import with_gpus
-from support.running import BUILD, ROOT
+from support.running import BUILD, PACKAGE, ROOT
 
 
 def test_results_come_in_order_and_each_task_runs_once(local):
@@ -191,9 +191,8 @@ def test_outside_a_pool(local):
             assert "TypeError" in error_of(lambda: pool.map([None])).traceback
     """
     local.write("job.py", script(body))
-    env = {"PYTHONPATH": str(ROOT / "worker/python"), "LD_LIBRARY_PATH": str(BUILD / "lib")}
     if BUILD.name == "release":
-        local.spawn("python3", "-B", "job.py", env=env).expect(0)
+        local.spawn("python3", "-B", "job.py", env=PACKAGE).expect(0)
     assert "start it with: trun pool PROGRAM" in local.run("-n", "2", "job.py", status=1).err
 
 

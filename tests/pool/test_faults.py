@@ -6,7 +6,7 @@ import signal
 import pytest
 from pool.programs import run_pool, start_pool
 from support.gpus import with_gpus
-from support.running import alive, parent_of, wait_until
+from support.running import SANITIZED, alive, parent_of, wait_until
 
 
 def test_an_exception_fails_its_task_alone(local):
@@ -85,6 +85,8 @@ LEAKS = """
 
 @pytest.mark.parametrize("limit", ["--recycle-after=3", "--max-rss=110M", "--max-gpu-memory=1G"])
 def test_a_leaking_worker_is_replaced_between_tasks(local, limit):
+    if "rss" in limit and SANITIZED:
+        pytest.skip("a sanitizer's own memory counts too")
     options = with_gpus(local.tmp, 1) if "gpu" in limit else []
     leak = 38_000_000 if "rss" in limit else 1
     run = run_pool(local, LEAKS, "-n", "1", limit, f"-xLEAK={leak}", "--retries=0", *options)

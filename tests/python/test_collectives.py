@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from support.gpus import PYTHON, with_gpus
-from support.running import ROOT, wait_until
+from support.running import PACKAGE, ROOT, wait_until
 
 CONFORMANCE = str(ROOT / "tests/python/conformance.py")
 PRELUDE = "import array, os, signal, sys, time, trun\nw = trun.Worker()\n"
@@ -90,11 +90,7 @@ def test_misuse_is_refused_and_costs_nothing(local):
 
 def test_outside_a_job_a_worker_is_alone(local):
     code = "import trun; w = trun.Worker(); print(w, w.allgather_object(7), w.device)"
-    env = {
-        "PYTHONPATH": str(ROOT / "worker/python"),
-        "LD_LIBRARY_PATH": str(local.trun.parent / "lib"),
-    }
-    run = local.spawn("python3", "-B", "-c", code, env=env).expect(0)
+    run = local.spawn("python3", "-B", "-c", code, env=PACKAGE).expect(0)
     assert run.out == "<trun.Worker rank=0 world_size=1 backend='cpu'> [7] None\n"
 
 

@@ -11,7 +11,8 @@ class StartAnew:
     def find_spec(name, *_):
         if name != "trun":
             return None
-        with open(os.path.join(os.path.dirname(__file__), "libtrun.so.1"), "rb") as library:
+        paths = (f"{folder}/libtrun.so.1" for folder in os.environ["LD_LIBRARY_PATH"].split(":"))
+        with open(next(filter(os.path.exists, paths)), "rb") as library:
             runtime = "libtsan.so.2" if b"libtsan.so.2" in library.read() else "libasan.so.8"
         options = {
             "LD_PRELOAD": f"{runtime} libstdc++.so.6",

@@ -18,6 +18,11 @@ SANITIZED = BUILD.name.startswith("sanitize")
 TOOLS = Path(os.environ.get("TRUN_TOOLS", "/var/cache/trun-tools"))
 TORCH_BIN = TOOLS / "torch/bin"
 PATIENCE = 60
+# The environment in which `import trun` works outside a job.
+PACKAGE = {
+    "PYTHONPATH": f"{ROOT}/worker/python" + f":{ROOT}/tests/sanitizers" * SANITIZED,
+    "LD_LIBRARY_PATH": str(BUILD / "lib"),
+}
 
 
 def wait_until(condition, what, timeout=PATIENCE):

@@ -45,7 +45,7 @@ OpenWorkers* open_workers = nullptr;
   open_workers = new OpenWorkers;
   ::pthread_atfork(nullptr, nullptr, [] {
     ++fork_depth;
-    open_workers = new OpenWorkers;
+    std::construct_at(open_workers);  // The old mutex may be held by a thread that is not here.
   });
 }
 
