@@ -17,7 +17,9 @@ from support.running import BUILD, wait_until
 
 HERE = Path(__file__).parent
 SIZES = [8, 256, 4096, 32 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20]
-ROUNDS = 5
+# A virtual machine's cores share a cache in some runs and not in others, which changes small sums
+# within a host threefold. It takes many rounds for the contenders' medians to see the same mix.
+ROUNDS = {"1x2": 15, "8x8": 3}
 
 # The hosts share this machine's cores, so binding within each host would stack the ranks.
 PIN = """#!/bin/sh
@@ -67,7 +69,7 @@ def contenders_for(lab, hosts, each, sizes):
 def compare(lab, layout):
     hosts, each = map(int, layout.split("x"))
     sizes = SIZES if hosts * each < 64 else [0]
-    runs = alternate(contenders_for(lab, hosts, each, sizes), ROUNDS if sizes[0] else 2)
+    runs = alternate(contenders_for(lab, hosts, each, sizes), ROUNDS.get(layout, 5))
     times = {name: [statistics.median(at) for at in zip(*each)] for name, each in runs.items()}
     best = [min(at) for at in zip(*(each for name, each in times.items() if "MPI" in name))]
     print(f"{layout + ', us':12}" + "".join(f"{size or 'barrier':>12}" for size in sizes))

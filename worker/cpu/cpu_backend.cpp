@@ -37,7 +37,7 @@ std::optional<Fault> CpuBackend::run(const Request& request) {
   const bool has_parts = kind == Kind::allgather || kind == Kind::reduce_scatter;
   const std::size_t bytes = operation.bytes() * (has_parts ? fabric_.size() : 1);
   const bool has_data = !operation.on_gpu && bytes > 0;
-  const bool carried = has_data && kind != Kind::alltoall && opening_.carries(bytes);
+  const bool carried = has_data && opening_.carries(kind, bytes);
   const Summary& summary =
       opening_.run(operation, carried ? data_to_carry(request, bytes) : ConstBytes{}, arithmetic);
   if (!summary.agreement.holds()) return describe_disagreement(summary.agreement);

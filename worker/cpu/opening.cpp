@@ -21,7 +21,10 @@ void copy(const Summary& from, Summary& to) {
 
 }  // namespace
 
-bool Opening::carries(std::size_t bytes) const {
+bool Opening::carries(Kind kind, std::size_t bytes) const {
+  if (kind == Kind::alltoall) return false;
+  // Summing in place takes two more steps, which are cheap between just two neighbours.
+  if (kind == Kind::allreduce && fabric_.hosts() == 1 && fabric_.size() == 2) return bytes <= 2048;
   // On one host, every rank reads every other's data.
   const std::size_t readers = fabric_.hosts() == 1 ? fabric_.size() : 1;
   return bytes <= std::max<std::size_t>(fused_bytes_max / readers, 1024);

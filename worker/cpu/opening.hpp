@@ -12,7 +12,7 @@ class Opening {
   Opening(Fabric& fabric, Flow& flow) : fabric_(fabric), flow_(flow) {}
 
   /// Whether that much data is better carried here than in a step of its own. Equal on all ranks.
-  [[nodiscard]] bool carries(std::size_t bytes) const;
+  [[nodiscard]] bool carries(Kind kind, std::size_t bytes) const;
 
   /// The agreement is the same on every rank; if it holds, so is the combined data.
   /// The result lasts until the next call.
