@@ -8,8 +8,12 @@ namespace {
 
 // To mean the same to bash, zsh, tcsh and fish, the script has no single quote, backslash, ! or
 // newline. It leaves the umask alone, which the ranks inherit. A noexec mount fails `test -x`.
+// Where trun is cached, it starts no other program: even `id` would add 3% to a login.
 constexpr std::string_view script =
-    "trun_u=$(id -u); "
+    "trun_u=; "
+    "while read -r trun_k trun_r trun_u trun_r; do [ \"$trun_k\" = Uid: ] && break; done "
+    "2>/dev/null </proc/self/status; "
+    "[ -n \"$trun_u\" ] || trun_u=$(id -u); "
     "trun_at() {{ trun_d=$1/.trun-$trun_u; trun_f=$trun_d/trun-{id}; [ -d \"$1\" ]; }}; "
     "trun_own() {{ [ -h \"$1\" ] && return 1; [ -O \"$1\" ]; }}; "
     "trun_say() {{ echo; echo trun-agent \"$@\"; }}; "
