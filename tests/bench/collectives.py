@@ -69,7 +69,7 @@ def contenders_for(lab, hosts, each, sizes):
 def compare(lab, layout):
     hosts, each = map(int, layout.split("x"))
     sizes = SIZES if hosts * each < 64 else [0]
-    runs = alternate(contenders_for(lab, hosts, each, sizes), ROUNDS.get(layout, 5))
+    runs = alternate(contenders_for(lab, hosts, each, sizes), ROUNDS.get(layout, 9))
     times = {name: [statistics.median(at) for at in zip(*each)] for name, each in runs.items()}
     best = [min(at) for at in zip(*(each for name, each in times.items() if "MPI" in name))]
     print(f"{layout + ', us':12}" + "".join(f"{size or 'barrier':>12}" for size in sizes))

@@ -31,7 +31,7 @@ def launch_times(lab):
         "Hydra": timed(*hydra),
         "Hydra, same key exchange": timed(*hydra, env=SAME_KEY_EXCHANGE),
     }
-    report(f"/bin/true on {len(lab.nodes)} hosts", medians(contenders, 11))
+    report(f"/bin/true on {len(lab.nodes)} hosts", medians(contenders, 21))
     for ranks in ("8", "256"):
         contenders = {
             "trun": timed(lab.trun, "-n", ranks, "/bin/true"),
