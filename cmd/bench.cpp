@@ -158,8 +158,10 @@ int bench_command(Arguments arguments) {
               "machine's GPUs, or else as 2 ranks on its CPU. COLLECTIVE is one of:\n" +
                   names);
   flags.suggest(words_of(bench::test_names));
+  // NOLINTBEGIN(misc-const-correctness): parsing writes to them.
   BenchFlags bench_flags(flags);
   JobFlags job_flags(flags);
+  // NOLINTEND(misc-const-correctness)
   const std::vector<std::string> words = flags.parse(arguments, 1);
   const bench::Settings settings =
       bench_flags.settings(words.empty() ? Test::sendrecv : parse_test(words.front()));

@@ -125,6 +125,7 @@ int check_command(Arguments arguments) {
               "Tests hosts and the links between them. It exits 125 if a job could not run.");
   bool json = false;
   flags.flag("--json", "Print JSON", json);
+  // NOLINTNEXTLINE(misc-const-correctness): parsing writes to it.
   JobFlags job_flags(flags, JobFlags::Offer::placement);
   static_cast<void>(flags.parse(arguments, 0));
   JobSpec spec = job_flags.make_spec({"trun"});

@@ -56,6 +56,7 @@ int clean_command(Arguments arguments) {
   Duration older_than = std::chrono::days(7);
   flags.option("--older-than", "TIME", "Since a job's end, or an upload (7d)",
                [&](const auto& value) { older_than = parse_duration(value); });
+  // NOLINTNEXTLINE(misc-const-correctness): parsing writes to it.
   JobFlags job_flags(flags, JobFlags::Offer::connections);
   static_cast<void>(flags.parse(arguments, 0));
   const int status = job_flags.names_hosts() ? clean_hosts(job_flags, older_than) : 0;

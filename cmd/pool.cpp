@@ -113,6 +113,7 @@ int pool_command(Arguments arguments) {
 
   Flags flags(usage, description);
   PoolFlags given(flags);
+  // NOLINTNEXTLINE(misc-const-correctness): parsing writes to it.
   JobFlags job_flags(flags);
   std::vector<std::string> command = flags.parse_before_program(arguments);
   if (!given.dry_run && (given.json || given.offline))

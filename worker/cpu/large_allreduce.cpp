@@ -35,10 +35,9 @@ void within_host(Fabric& fabric, const Request& request) {
     const auto on_desk = [&](std::uint32_t at, Range slice) {
       return fabric.desk(at % places).chunk.data() + slice.start % (2 * local_chunk_bytes);
     };
-    for (std::uint32_t lane = 0; lane < places; ++lane) {
-      const Range slice = chunk.part(lane, places);
-      if (lane != place)
-        std::memcpy(on_desk(place, slice), request.input + slice.start, slice.size);
+    for (std::uint32_t ahead = 1; ahead < places; ++ahead) {
+      const Range slice = chunk.part((place + ahead) % places, places);
+      std::memcpy(on_desk(place, slice), request.input + slice.start, slice.size);
     }
     fabric.step();
     const Range own = chunk.part(place, places);
@@ -49,10 +48,9 @@ void within_host(Fabric& fabric, const Request& request) {
     arithmetic.finish({sum, own.size}, places);
     std::memcpy(request.output + own.start, sum, own.size);
     fabric.step();
-    for (std::uint32_t lane = 0; lane < places; ++lane) {
-      const Range slice = chunk.part(lane, places);
-      if (lane != place)
-        std::memcpy(request.output + slice.start, on_desk(lane + 1, slice), slice.size);
+    for (std::uint32_t ahead = 1; ahead < places; ++ahead) {
+      const Range slice = chunk.part((place + ahead) % places, places);
+      std::memcpy(request.output + slice.start, on_desk(place + ahead + 1, slice), slice.size);
     }
   }
 }
