@@ -43,7 +43,7 @@ struct ChildSetup {
 };
 
 /// Runs in the parent's memory while the parent waits, so it makes system calls only.
-[[gnu::no_sanitize("address", "undefined")]] int become(void* argument) {
+[[gnu::no_sanitize("address", "thread", "undefined")]] int become(void* argument) {
   ChildSetup& setup = *static_cast<ChildSetup*>(argument);
   const Command& command = setup.command;
   ::setsid();

@@ -140,6 +140,8 @@ def test_misuse_is_refused_and_costs_nothing(local):
         import copy
         counts = lambda: [len(os.listdir("/proc/self/" + name)) for name in ("fd", "task")]
         before = counts()
+        # ThreadSanitizer starts a thread of its own beside the first one.
+        before[1] += "libtsan" in open("/proc/self/maps").read()
         loader = Loader("data", 1)
         old = loader.epoch(0)
         for call, words in [

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from support.gpus import with_gpus
+from support.running import THREADS_SANITIZED
 
 FACTORS = {
     "allreduce": 4 / 3,
@@ -37,6 +38,7 @@ def test_every_type_and_operation_is_checked(local):
     assert len(rows) == 10 * 5 * 2 and not any(row["wrong"] for row in rows)
 
 
+@pytest.mark.skipif(THREADS_SANITIZED, reason="the sanitizer slows it to 20 MB/s")
 def test_without_flags_it_sweeps_two_ranks(local):
     lines = local.run("bench", "allreduce").out.splitlines()
     rows = [line.split() for line in lines if not line.startswith("#")]

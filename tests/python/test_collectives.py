@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from support.gpus import PYTHON, with_gpus
-from support.running import PACKAGE, ROOT, wait_until
+from support.running import PACKAGE, ROOT, THREADS_SANITIZED, wait_until
 
 CONFORMANCE = str(ROOT / "tests/python/conformance.py")
 PRELUDE = "import array, os, signal, sys, time, trun\nw = trun.Worker()\n"
@@ -44,6 +44,7 @@ def test_tensors_and_rounding_match_pytorch(local):
     assert start(local, 2, body, python=PYTHON).expect(0).out.count("equal") == 2
 
 
+@pytest.mark.skipif(THREADS_SANITIZED, reason="the sanitizer's own memory counts too")
 def test_a_buffer_over_2_gib_needs_no_more_memory_than_itself(local):
     body = """
         import numpy as np, resource

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TRUN_BUILD", ROOT / "build/release")).resolve()
 TRUN = BUILD / "trun"
 SANITIZED = BUILD.name.startswith("sanitize")
+THREADS_SANITIZED = BUILD.name == "sanitize-threads"
 TOOLS = Path(os.environ.get("TRUN_TOOLS", "/var/cache/trun-tools"))
 TORCH_BIN = TOOLS / "torch/bin"
 PATIENCE = 60
