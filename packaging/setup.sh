@@ -24,7 +24,7 @@ case $level in
   test | bench | release)
     packages+=(doctest-dev clang-format-19 clang-tidy-19 shellcheck git python3-venv openssh-server
       openssh-client pkg-config iproute2 nftables hostname zsh tcsh fish gdb tmux
-      busybox-static mandoc curl librapidcheck-dev mpich
+      busybox-static make mandoc curl librapidcheck-dev mpich
       libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client) ;;
   *) echo "usage: packaging/setup.sh [build|test|bench|release]" >&2; exit 2 ;;
 esac
