@@ -24,4 +24,9 @@ list(REMOVE_DUPLICATES gssapi_symbols)
 list(TRANSFORM gssapi_symbols REPLACE " U (.*)" "LINKER:--defsym=\\1=trun_without_gssapi")
 target_link_options(ssh_libraries INTERFACE ${gssapi_symbols} -static-pie
                     LINKER:-z,pack-relative-relocs)
+# Not for every target: the files that the binary unpacks use each host's own glibc.
+set(GLIBC_FOLDER "" CACHE PATH "A folder with another libc.a to link into the binary")
+if(GLIBC_FOLDER)
+  target_link_options(ssh_libraries INTERFACE -B${GLIBC_FOLDER})
+endif()
 target_sources(ssh_libraries INTERFACE ${PROJECT_SOURCE_DIR}/transport/static_link.cpp)

@@ -22,7 +22,7 @@ You may replace either with a version of your own. trun's complete source comes 
 as trun-VERSION-source.tar.gz. Unpack it on Debian 12 or later, and run:
 
   packaging/setup.sh
-  cmake --preset release -DLIBSSH_ARCHIVE=/your/libssh.a -DCMAKE_EXE_LINKER_FLAGS=-B/your/glibc/lib
+  cmake --preset release -DLIBSSH_ARCHIVE=/your/libssh.a -DGLIBC_FOLDER=/your/glibc/lib
   cmake --build --preset release
 
 Leave out either -D to keep that library. The result is build/release/trun.

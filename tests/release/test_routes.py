@@ -151,7 +151,7 @@ def test_relinking_as_the_notices_say(tmp_path):
         shutil.copy(subprocess.getoutput(f"cc -print-file-name={name}"), tmp_path)
     script = f"""
         cmake --preset release -DLIBSSH_ARCHIVE={tmp_path}/libssh.a \\
-            "-DCMAKE_EXE_LINKER_FLAGS=-B{tmp_path} -Wl,--trace"
+            -DGLIBC_FOLDER={tmp_path} -DCMAKE_EXE_LINKER_FLAGS=-Wl,--trace
         cmake --build --preset release --target trun && build/release/trun -n 2 true
     """
     linked = subprocess.check_output(["sh", "-ec", script], cwd=tree, text=True)
