@@ -3,6 +3,7 @@ project(trun VERSION 0.1.0 LANGUAGES CXX)
 
 set(TRUN_SANITIZE "" CACHE STRING "Sanitizers to build with; the binary is then dynamic")
 option(TRUN_WORKER_ONLY "Build only the worker library and the NCCL benchmark" OFF)
+option(TRUN_BATCH_SOURCES "Compile several sources at once, which halves a full build" ON)
 set(TRUN_WORKER_BUILD "" CACHE PATH "Another build, from which the binary takes those two")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -23,7 +24,8 @@ endif()
 # Boost, CLI11, fmt, nlohmann-json and toml++ are used as headers alone.
 set(headers fmt/core.h)
 if(NOT TRUN_WORKER_ONLY)
-  list(APPEND headers boost/asio.hpp CLI/CLI.hpp nlohmann/json.hpp toml++/toml.h libssh/libssh.h)
+  list(APPEND headers boost/process/v2.hpp CLI/CLI.hpp nlohmann/json.hpp toml++/toml.h
+       libssh/libssh.h)
 endif()
 foreach(header ${headers})
   string(MAKE_C_IDENTIFIER "folder_of_${header}" folder)
@@ -35,9 +37,10 @@ foreach(header ${headers})
 endforeach()
 
 include_directories(${PROJECT_SOURCE_DIR})
-# GCC 12 reports overlapping copies inside std::string that cannot happen.
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-restrict -ffunction-sections
-                    -fdata-sections -fvisibility=hidden
+# GCC 12 reports overlapping copies inside std::string that cannot happen, and takes the sources of
+# a batch for headers, in which private types would be suspect.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-restrict -Wno-subobject-linkage
+                    -ffunction-sections -fdata-sections -fvisibility=hidden
                     # A later compiler's new warnings should not stop a user's build.
                     $<$<VERSION_LESS:${CMAKE_CXX_COMPILER_VERSION},13>:-Werror>)
 add_compile_definitions(TRUN_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
@@ -49,20 +52,13 @@ if(TRUN_SANITIZE)
   add_link_options(-fsanitize=${TRUN_SANITIZE})
 endif()
 
-# One library for each top-level folder, holding every source under it but those that match `except`.
-function(add_folder_library name except)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "${except}")
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARGN})
-endfunction()
-
-if(TRUN_WORKER_ONLY)
-  # A rank uses neither SSH, OpenSSL nor Asio.
-  add_folder_library(transport "static_link|/ssh/|digest|event_loop|dialer|_stream|channel")
-else()
-  add_folder_library(transport static_link)
-endif()
+include(packaging/folders.cmake)
+add_folder(base LAUNCHER_ONLY carried_files.cpp digest.cpp)
+add_folder(transport/io USES base
+           LAUNCHER_ONLY background_thread.cpp child_processes.cpp command_stream.cpp
+                         descriptor_stream.cpp event_loop.cpp loop_listener.cpp)
+add_folder(transport/protocol USES transport_io LAUNCHER_ONLY channel.cpp authenticating_listener.cpp)
+add_folder(gpu USES transport_protocol)
 add_subdirectory(worker)
 if(NOT SKBUILD) # pip is building a wheel.
   include(packaging/install.cmake)
@@ -72,14 +68,24 @@ if(TRUN_WORKER_ONLY)
 endif()
 
 include(packaging/libssh.cmake)
-add_folder_library(gpu /loaded/ transport)
-add_folder_library(orchestrator "^$" gpu transport)
+include(packaging/pmix.cmake)
+add_folder(transport/protocol/agent USES transport_protocol)
+add_folder(transport/connect/ssh USES transport_io ssh_libraries)
+add_folder(transport/connect USES transport_connect_ssh EXCEPT static_link.cpp)
+add_subdirectory(orchestrator)
+add_folder(cmd OBJECTS USES orchestrator_agent orchestrator_check orchestrator_pull orchestrator_report
+           orchestrator_task_files orchestrator_agent_pmix worker_bench worker_pool_command_tasks)
 
-file(GLOB command_sources CONFIGURE_DEPENDS cmd/*.cpp)
-add_executable(trun ${command_sources})
-target_link_libraries(trun PRIVATE orchestrator bench worker_core worker_without_gpu ssh_libraries)
-# The binary is uploaded to every host, and this code runs once.
-target_compile_options(trun PRIVATE $<$<CONFIG:Release>:-Os>)
+add_executable(trun)
+target_link_libraries(trun PRIVATE cmd ${worker_objects} worker_without_gpu)
+# The binary is uploaded to every host, and no speed depends on the code of these folders.
+foreach(folder cmd orchestrator_agent orchestrator_agent_checkpoints orchestrator_agent_inspect
+        orchestrator_agent_pmix orchestrator_agent_staging orchestrator_check orchestrator_client
+        orchestrator_head orchestrator_hosts orchestrator_pull orchestrator_report
+        orchestrator_job_checkpoints orchestrator_job_torch orchestrator_record
+        orchestrator_succession orchestrator_task_files)
+  target_compile_options(${folder} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()
 if(TRUN_SANITIZE)
   target_sources(trun PRIVATE tests/sanitizers/options.cpp)
 endif()

@@ -5,15 +5,16 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/error.hpp"
+#include "base/folders.hpp"
+#include "base/text.hpp"
 #include "cmd/commands.hpp"
 #include "cmd/job_flags.hpp"
-#include "cmd/print.hpp"
 #include "orchestrator/check/findings.hpp"
 #include "orchestrator/job/spec.hpp"
-#include "transport/agent_messages.hpp"
-#include "transport/error.hpp"
-#include "transport/folders.hpp"
-#include "transport/text.hpp"
+#include "orchestrator/output/print.hpp"
+#include "transport/protocol/agent/gpu.hpp"
+#include "transport/protocol/agent/inspect.hpp"
 
 namespace trun {
 namespace {
@@ -122,7 +123,8 @@ std::string as_json(const CheckReport& report) {
 
 int check_command(Arguments arguments) {
   Flags flags("trun check [OPTIONS] [--json]",
-              "Tests hosts and the links between them. It exits 125 if a job could not run.");
+              "Tests hosts and the links between them. It exits 125 if a job could not run.",
+              "trun check --hosts hosts.toml");
   bool json = false;
   flags.flag("--json", "Print JSON", json);
   // NOLINTNEXTLINE(misc-const-correctness): parsing writes to it.
@@ -132,7 +134,7 @@ int check_command(Arguments arguments) {
   if (!job_flags.names_hosts() && !job_flags.in_allocation() && is_regular_file("hosts.toml"))
     print_note("this checks only this machine; for the others, add --hosts hosts.toml");
   spec.project = {.folder = "/"};
-  const CheckReport report = check_hosts(spec, job_flags.launch_options(spec).dial);
+  const CheckReport report = check_hosts(spec, job_flags.launch_options(spec));
   print(json ? as_json(report) : as_text(report));
   return report.job_could_run() ? 0 : exit_status::host;
 }

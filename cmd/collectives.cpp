@@ -1,13 +1,13 @@
-// `trun barrier` and `trun broadcast`, which run inside a rank.
+// `trun barrier`, `trun broadcast` and `trun checkpoint`, which run inside a rank.
 #include <unistd.h>
 
 #include <cerrno>
 
+#include "base/text.hpp"
 #include "cmd/commands.hpp"
-#include "cmd/print.hpp"
 #include "cmd/values.hpp"
-#include "transport/rendezvous_client.hpp"
-#include "transport/text.hpp"
+#include "orchestrator/output/print.hpp"
+#include "worker/core/rendezvous_client.hpp"
 
 namespace trun {
 namespace {
@@ -29,18 +29,20 @@ void add_timeout(Flags& flags, Call& call) {
 std::vector<std::string> take_part(const RankIdentity& identity, Call call) {
   call.signature.world_size = identity.world_size;
   Answer answer = RendezvousClient(identity).call(std::move(call));
-  const CallStatus status = answer.verdict.status;
+  const CallStatus status = answer.result.status;
   if (status == CallStatus::ok) return std::move(answer.payloads);
-  if (status == CallStatus::refused) throw UsageError(answer.verdict.message);
-  throw Error(status == CallStatus::timeout ? exit_status::timeout : exit_status::collective,
-              answer.verdict.message);
+  if (status == CallStatus::refused) throw UsageError(answer.result.message);
+  if (status == CallStatus::timeout) throw Error(ErrorCode::timeout, answer.result.message);
+  throw Error(status == CallStatus::mismatch ? ErrorCode::mismatch : ErrorCode::peer,
+              answer.result.message);
 }
 
 }  // namespace
 
 int barrier_command(Arguments arguments) {
   Flags flags("trun barrier [NAME]",
-              "Inside a rank: waits until every rank has reached the same barrier.");
+              "Inside a rank: waits until every rank has reached the same barrier.",
+              "trun -n 4 sh -c './prepare && trun barrier prepared && ./train'");
   Call call;
   add_timeout(flags, call);
   for (std::string& name : flags.parse(arguments, 1)) call.signature.name = std::move(name);
@@ -52,12 +54,26 @@ int barrier_command(Arguments arguments) {
   return 0;
 }
 
+int checkpoint_command(Arguments arguments) {
+  Flags flags("trun checkpoint",
+              "Inside a rank: says that its part of a save is complete. It returns once all\n"
+              "have said so, and the job's --checkpoints folder may be changed again.",
+              "trun --checkpoints out sh -c './save out/part$RANK && trun checkpoint'");
+  Call call{.signature = {.collective = Collective::checkpoint}};
+  add_timeout(flags, call);
+  static_cast<void>(flags.parse(arguments, 0));
+  take_part(own_identity("checkpoint"), std::move(call));
+  return 0;
+}
+
 int broadcast_command(Arguments arguments) {
   Flags flags("trun broadcast [--root R]",
-              "Inside a rank: copies the root's stdin to every rank's stdout.");
+              "Inside a rank: copies the root's stdin to every rank's stdout.",
+              "trun -n 4 sh -c './train --seed $(echo $$ | trun broadcast)'");
   Call call{.signature = {.collective = Collective::broadcast}};
-  flags.option("--root", "R", "The rank whose stdin is sent (0)",
-               [&](const auto& value) { call.signature.root = parse_count(value, 0, UINT32_MAX); });
+  flags.option("--root", "R", "The rank whose stdin is sent (0)", [&](const auto& value) {
+    call.signature.root = Rank(parse_count(value, 0, UINT32_MAX));
+  });
   add_timeout(flags, call);
   static_cast<void>(flags.parse(arguments, 0));
   const RankIdentity identity = own_identity("broadcast");

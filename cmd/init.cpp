@@ -4,12 +4,12 @@
 #include <cerrno>
 #include <map>
 
+#include "base/carried_files.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cmd/commands.hpp"
-#include "cmd/print.hpp"
 #include "cmd/values.hpp"
-#include "transport/carried_files.hpp"
-#include "transport/error.hpp"
-#include "transport/text.hpp"
+#include "orchestrator/output/print.hpp"
 
 namespace trun {
 namespace {
@@ -45,7 +45,8 @@ int init_command(Arguments arguments) {
   const std::vector<std::string> names = template_names();
   Flags flags(formatted("trun init [{}]", join(names, "|")),
               "Writes a commented hosts.toml here, and a small working project if one is named.\n"
-              "It replaces no file.");
+              "It replaces no file.",
+              "trun init torch");
   flags.suggest(names);
   const std::vector<std::string> words = flags.parse(arguments, 1);
   Files files;
@@ -77,7 +78,7 @@ int init_command(Arguments arguments) {
                   list_some(in_the_way)));
   }
   for (const auto& [path, file] : files) file.write_to(path, 0666);
-  const bool is_local = !contains(next, "--hosts");
+  const bool is_local = !contains(next, "--hosts") && !files.contains("trun.toml");
   print(formatted("Wrote {}. {}:\n  {}\n", join(written, ", "),
                   is_local ? "Try it on this machine" : "List your machines in hosts.toml, and try",
                   next));

@@ -1,29 +1,52 @@
 #include <csignal>
 
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cmd/commands.hpp"
-#include "cmd/print.hpp"
+#include "cmd/job_flags.hpp"
 #include "orchestrator/job/status.hpp"
-#include "orchestrator/launcher/control_port.hpp"
+#include "orchestrator/output/print.hpp"
+#include "orchestrator/record/control_port.hpp"
 #include "orchestrator/record/json.hpp"
 #include "orchestrator/record/record.hpp"
 #include "orchestrator/record/store.hpp"
-#include "transport/clock.hpp"
-#include "transport/error.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
+namespace {
+
+/// The request is repeated, because the head may change before it has acted on it.
+int stop_submitted(JobFinder& finder, Record record) {
+  constexpr int tries_max = 3;
+  for (int failures = 0; !has_ended(record.status.state); record = finder.find(record.id)) {
+    failures = finder.stop(record) ? 0 : failures + 1;
+    if (failures == tries_max) {
+      throw Error(ErrorCode::system,
+                  formatted("no host of job {} answers, so it may still run", record.id));
+    }
+    finder.pause(200ms);
+  }
+  print_note(formatted("job {} has stopped", record.id));
+  return 0;
+}
+
+}  // namespace
 
 int stop_command(Arguments arguments) {
-  Flags flags("trun stop JOB",
-              "Ends a running job as SIGTERM would, and waits until it has ended.");
+  Flags flags("trun stop JOB", "Ends a running job as SIGTERM would, and waits until it has ended.",
+              "trun stop last");
+  // NOLINTNEXTLINE(misc-const-correctness): parsing writes to it.
+  JobFlags job_flags(flags, JobFlags::Offer::connections);
   const std::vector<std::string> words = flags.parse(arguments, 1);
   if (words.empty())
     throw UsageError("name the job, as in: trun stop last\ntrun status lists the jobs");
-  const Record record = find_record(words.front());
+  JobFinder finder(job_flags.reach());
+  const Record record = finder.find(words.front());
   if (has_ended(record.status.state)) {
     print_note(formatted("job {} has already ended ({})", record.id, name_of(record.status.state)));
     return 0;
   }
+  if (record.submission) return stop_submitted(finder, record);
   // The request goes to the job's own socket, so it cannot reach whatever else has that pid now.
   const ControlClient launcher = reach_launcher(record);
   launcher.send(control::stop);

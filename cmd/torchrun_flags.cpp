@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 
-#include "cmd/print.hpp"
+#include "base/folders.hpp"
+#include "base/text.hpp"
+#include "cmd/other_launchers.hpp"
 #include "cmd/values.hpp"
-#include "transport/folders.hpp"
-#include "transport/text.hpp"
+#include "orchestrator/output/print.hpp"
 
 namespace trun {
 namespace {
@@ -76,16 +76,6 @@ bool means_this_machine(const std::string& name, const std::string& value) {
          IpAddress::parse(host).value_or(IpAddress{}).is_loopback();
 }
 
-std::string for_a_shell(const std::string& word) {
-  const bool plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           contains("-_=./:,@+", std::string(1, static_cast<char>(letter)));
-  });
-  std::vector<std::string> pieces;
-  for (const std::string_view piece : split(word, '\'')) pieces.push_back(printable(piece, 4096));
-  return plain ? word : "'" + join(pieces, "'\\''") + "'";
-}
-
 }  // namespace
 
 TorchrunFlags::TorchrunFlags(Flags& flags, JobFlags& job_flags)
@@ -128,18 +118,17 @@ void TorchrunFlags::add_unneeded(Flags& flags) {
 }
 
 std::vector<std::string> TorchrunFlags::command(std::vector<std::string> words) const {
-  if (is_module_) words.insert(words.begin(), "-m");
+  if (is_module_ && !words.empty()) words.insert(words.begin(), "-m");
   return words;
 }
 
 std::string TorchrunFlags::instead(const std::vector<std::string>& words,
                                    const std::string& added) const {
   std::string line = added.empty() ? "trun" : "trun " + added;
-  for (const std::vector<std::string>& option : flags_.given()) {
-    if (find_unneeded(option.front()) != nullptr || option.front() == "--nnodes" ||
-        option.front() == "--rdzv-id")
-      continue;
-    for (const std::string& word : option) line += " " + for_a_shell(word);
+  for (const auto& [name, value] : flags_.given()) {
+    if (find_unneeded(name) != nullptr || name == "--nnodes" || name == "--rdzv-id") continue;
+    line += " " + name;
+    if (value) line += " " + for_a_shell(*value);
   }
   for (const std::string& word : words) line += " " + for_a_shell(word);
   return line;
@@ -162,14 +151,14 @@ void TorchrunFlags::apply(const std::vector<std::string>& words, JobSpec& spec,
                           LaunchOptions& options) const {
   const bool has_hosts = job_flags_.names_hosts() || job_flags_.in_allocation();
   std::vector<std::string> idle;
-  for (const std::vector<std::string>& option : flags_.given()) {
-    const std::string& name = option.front();
+  for (const auto& [name, value] : flags_.given()) {
     if (name == "--standalone" && job_flags_.names_hosts())
       throw UsageError("--standalone means this machine alone, so it cannot go with --hosts");
     const Unneeded* flag = find_unneeded(name);
     if (flag == nullptr) continue;
-    if (flag->kind == refused || (flag->kind == names_a_machine &&
-                                  (nodes_least_ > 1 || !means_this_machine(name, option.back())))) {
+    if (flag->kind == refused ||
+        (flag->kind == names_a_machine &&
+         (nodes_least_ > 1 || !means_this_machine(name, value.value_or(""))))) {
       throw UsageError(formatted(
           "{} has no meaning here: {}\nrun this instead:\n  {}", name, flag->reason,
           instead(words, flag->kind == names_a_machine && has_hosts ? "" : flag->replacement)));

@@ -1,3 +1,4 @@
+// The flags of torchrun that trun run also takes.
 #pragma once
 
 #include "cmd/job_flags.hpp"

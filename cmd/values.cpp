@@ -1,10 +1,12 @@
 #include "cmd/values.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
-#include "transport/error.hpp"
-#include "transport/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "orchestrator/plan/request.hpp"
 
 namespace trun {
 
@@ -39,7 +41,9 @@ std::vector<std::string> parse_words(const std::string& text) {
   char open_quote = 0;
   for (const char letter : text) {
     const bool separates = open_quote == 0 && contains(" \t\n", {&letter, 1});
-    if (!std::exchange(in_word, !separates) && !separates) words.emplace_back();
+    const bool starts_word = !in_word && !separates;
+    if (starts_word) words.emplace_back();
+    in_word = !separates;
     if (open_quote == 0 ? letter == '\'' || letter == '"' : letter == open_quote) {
       open_quote = open_quote == 0 ? letter : '\0';
     } else if (!separates) {
@@ -73,6 +77,17 @@ std::vector<bool> parse_number_list(const std::string& text, std::string_view wh
     std::fill_n(chosen.begin() + static_cast<std::ptrdiff_t>(*first), *last - *first + 1, true);
   }
   return chosen;
+}
+
+double parse_gpu_share(const std::string& text) {
+  constexpr double gpus_per_rank_max = 1024;
+  if (text == "all") return whole_host;
+  const auto share = parse_decimal(text);
+  if (!share || *share > gpus_per_rank_max || (*share > 1 && *share != std::floor(*share))) {
+    throw UsageError(
+        formatted("{} is not 0, a fraction such as 0.5, a whole number or all", quote(text)));
+  }
+  return *share;
 }
 
 }  // namespace trun

@@ -1,25 +1,13 @@
 #include "gpu/discovery.hpp"
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
+#include "gpu/nvidia_smi.hpp"
 
 namespace trun {
 
-std::vector<std::string> gpu_query_command(std::string_view what) {
-  return {"nvidia-smi", formatted("--query-{}", what), "--format=csv,noheader,nounits"};
-}
-
 std::vector<std::string> gpu_query_command() {
-  return gpu_query_command("gpu=index,uuid,pci.bus_id,name,memory.total,memory.free");
-}
-
-std::vector<std::vector<std::string>> parse_gpu_rows(std::string_view output, std::size_t fields) {
-  std::vector<std::vector<std::string>> rows;
-  for (const std::string_view line : split(output, '\n')) {
-    std::vector<std::string> row;
-    for (const std::string_view field : split(line, ',')) row.push_back(printable(trim(field)));
-    if (row.size() == fields) rows.push_back(std::move(row));
-  }
-  return rows;
+  return nvidia_smi::query(
+      "gpu=index,uuid,pci.bus_id,name,memory.total,memory.free,memory.used,utilization.gpu");
 }
 
 std::vector<Gpu> parse_gpu_list(std::string_view output) {
@@ -28,9 +16,16 @@ std::vector<Gpu> parse_gpu_list(std::string_view output) {
     const auto fields = split(line, ',');
     const auto index = parse_unsigned(trim(fields[0]));
     if (!index || *index > UINT16_MAX || fields.size() < 2) continue;
+    const auto field = [&](std::size_t at) {
+      return at < fields.size() ? printable(trim(fields[at])) : "";
+    };
     gpus.push_back({.index = static_cast<std::uint32_t>(*index),
-                    .uuid = printable(trim(fields[1])),
-                    .pci = fields.size() > 2 ? printable(trim(fields[2])) : ""});
+                    .uuid = field(1),
+                    .pci = field(2),
+                    .model = field(3),
+                    .total_bytes = nvidia_smi::bytes_of(field(4)),
+                    .used_bytes = nvidia_smi::bytes_of(field(6)),
+                    .percent = parse_unsigned(field(7))});
   }
   return gpus;
 }

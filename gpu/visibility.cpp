@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 

@@ -1,4 +1,4 @@
-# Puts files into the binary, as the table that transport/carried_files.hpp reads.
+# Puts files into the binary, as the table that base/carried_files.hpp reads.
 set(table "")
 set(contents "")
 set(files "")
@@ -27,6 +27,7 @@ endif()
 carry(runtime/lib/libtrun.so.1 ${worker_build}/lib/libtrun.so.1)
 carry(runtime/trun-bench-nccl ${worker_build}/worker/trun-bench-nccl)
 carry_folder(runtime/lib worker/python)
+carry_folder(runtime/trun-hook worker/hook)
 carry_folder(include worker/include)
 carry_folder(templates templates)
 if(TRUN_SANITIZE)

@@ -4,12 +4,12 @@ set -euo pipefail
 
 boost=$(dpkg-query -S /usr/include/boost/asio.hpp | cut -d: -f1)
 packages=(libssh-dev libc6-dev libssl-dev zlib1g-dev libzstd-dev libstdc++6 "$boost" libcli11-dev
-  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev)
+  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libpmix-dev libhwloc-dev libevent-dev)
 
 cat <<'END'
 trun is under the Apache License 2.0; see LICENSE. Its binary and libraries contain parts of the
-works below, unmodified, whose notices follow. Each line names a Debian source package, and
-`apt-get source NAME=VERSION` gets its code.
+works below, built from unmodified sources, whose notices follow. Each line names a Debian source
+package, and `apt-get source NAME=VERSION` gets its code.
 
 END
 dpkg-query -W -f='  ${source:Package}=${source:Version}\n' "${packages[@]}"

@@ -11,7 +11,7 @@ umask 022
 export CXX=${CXX:-c++} # pip would call it by another name, and miss the compiler's cache.
 
 glibc=2.28
-binary_bytes_max=12000000
+binary_bytes_max=16000000
 cpu=$(uname -m)
 dist=$PWD/build/dist
 portable=$PWD/build/portable
@@ -27,9 +27,12 @@ fail() {
 build_portable_files() {
   local tools=$TRUN_TOOLS/portable/bin/$cpu-conda-linux-gnu file needed
   mkdir -p "$portable/include"
-  ln -sfn /usr/include/fmt "$portable/include/fmt" # The rest of /usr/include is for this glibc.
+  # The rest of /usr/include is for this glibc.
+  ln -sfn /usr/include/{fmt,zlib.h,zconf.h,zstd.h,zstd_errors.h} "$portable/include"
   cmake --preset release -B "$portable" --log-level=WARNING -DTRUN_WORKER_ONLY=ON \
-    -DCMAKE_CXX_COMPILER="$tools-g++" -Dfolder_of_fmt_core_h="$portable/include"
+    -DCMAKE_CXX_COMPILER="$tools-g++" -Dfolder_of_fmt_core_h="$portable/include" \
+    -DLIBZ_ARCHIVE="$("$CXX" -print-file-name=libz.a)" \
+    -DLIBZSTD_ARCHIVE="$("$CXX" -print-file-name=libzstd.a)"
   cmake --build "$portable" --parallel "$(nproc)"
   grep -aq ncclAllReduce "$portable/lib/libtrun.so.1" || fail "the NCCL back end was not built"
   for file in "$portable/lib/libtrun.so.1" "$portable/worker/trun-bench-nccl"; do
@@ -51,7 +54,7 @@ build_wheel() {
     --config-settings=cmake.define.TRUN_WORKER_BUILD="$portable" .
   "$python" -m wheel unpack -d "$unpacked" "$unpacked"/*.whl >/dev/null
   install -D "$unpacked"/*/*.data/scripts/trun "$tree/bin/trun"
-  (($(stat -c %s "$tree/bin/trun") < binary_bytes_max)) || fail "the binary is 12 MB or more"
+  (($(stat -c %s "$tree/bin/trun") < binary_bytes_max)) || fail "the binary is 16 MB or more"
   version=$("$tree/bin/trun" --version | cut -d' ' -f2)
   PYTHONPATH=packaging "$python" -B -m manual "$tree/bin/trun" "$tree/share"
 

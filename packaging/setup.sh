@@ -2,6 +2,7 @@
 # Installs whatever is missing on Debian 12 or later, and does nothing when nothing is.
 #
 #   packaging/setup.sh          what the build needs
+#   packaging/setup.sh compile  also what it takes to compile the tests
 #   packaging/setup.sh test     also what the tests and linters need
 #   packaging/setup.sh bench    also the peers that the benchmarks run beside
 #   packaging/setup.sh release  what the tests need, and what packaging/release.sh does
@@ -10,9 +11,12 @@ cd "$(dirname "$0")/.."
 # shellcheck source=packaging/tools.sh
 source packaging/tools.sh
 
+torch_version=2.13.0
+numpy_version=2.4.6
+
 level=${1:-build}
 packages=(g++ cmake ninja-build ccache libssh-dev libssl-dev zlib1g-dev libzstd-dev libcli11-dev
-  libtomlplusplus-dev libfmt-dev nlohmann-json3-dev)
+  libtomlplusplus-dev libfmt-dev nlohmann-json3-dev libpmix-dev libhwloc-dev libevent-dev)
 # Debian 12's default Boost is older than 1.81.
 if grep -qx 'VERSION_ID="12"' /etc/os-release; then
   packages+=(libboost1.81-dev)
@@ -21,14 +25,16 @@ else
 fi
 case $level in
   build) ;;
-  test | bench | release)
-    packages+=(doctest-dev clang-format-19 clang-tidy-19 shellcheck git python3-venv openssh-server
-      openssh-client pkg-config iproute2 nftables hostname zsh tcsh fish gdb tmux
-      busybox-static make mandoc curl librapidcheck-dev mpich
-      libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client) ;;
-  *) echo "usage: packaging/setup.sh [build|test|bench|release]" >&2; exit 2 ;;
+  compile | test | bench | release) packages+=(doctest-dev librapidcheck-dev python3-venv) ;;
+  *) echo "usage: packaging/setup.sh [build|compile|test|bench|release]" >&2; exit 2 ;;
 esac
-if [[ $level == bench ]]; then packages+=(parallel rsync); fi
+if [[ $level != build && $level != compile ]]; then
+  packages+=(clang-format-19 clang-tidy-22 shellcheck git openssh-server openssh-client pkg-config
+    iproute2 nftables hostname zsh tcsh fish gdb tmux busybox-static make mandoc curl mpich
+    libmpich-dev openmpi-bin libopenmpi-dev python3-mpi4py
+    slurmctld slurmd slurm-client chromium libfaketime parallel zstd)
+fi
+if [[ $level == bench ]]; then packages+=(pdsh rsync time); fi
 if [[ $level == release ]]; then packages+=(debootstrap patchelf xz-utils); fi
 
 missing=()
@@ -52,19 +58,37 @@ if ! cmp -s tests/requirements.txt "$TRUN_TOOLS/python/requirements.txt"; then
   "$TRUN_TOOLS/python/bin/pip" install -q -r tests/requirements.txt
   cp tests/requirements.txt "$TRUN_TOOLS/python/"
 fi
+
+if [[ ${CUDA_HOME:-} == "$TRUN_TOOLS"/* && ! -e $TRUN_TOOLS/cuda/complete ]]; then
+  echo "Installing CUDA's headers and NCCL in $TRUN_TOOLS/cuda"
+  "$TRUN_TOOLS/python/bin/pip" install -q --upgrade --target "$TRUN_TOOLS/cuda" \
+    nvidia-cuda-{runtime,crt,cccl}=='13.0.*' nvidia-nccl-cu13==2.28.9
+  touch "$TRUN_TOOLS/cuda/complete"
+fi
+[[ $level != compile ]] || exit 0
+
 if [[ $level == bench ]] && ! "$TRUN_TOOLS/python/bin/pip" show -qq matplotlib; then
   "$TRUN_TOOLS/python/bin/pip" install -q matplotlib
 fi
-if [[ ! -e $TRUN_TOOLS/torch/complete ]]; then
-  echo "Installing PyTorch in $TRUN_TOOLS/torch"
-  rm -rf "$TRUN_TOOLS/torch"
+
+install_torch() {
+  local folder=$TRUN_TOOLS/$1 version=$2
+  [[ ! -e $folder/complete ]] || return 0
+  echo "Installing PyTorch $version in $folder"
+  rm -rf "$folder"
   if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$TRUN_TOOLS/torch" -c conda-forge python=3.11 pytorch-cpu numpy pip
+    micromamba create -q -y -p "$folder" -c conda-forge \
+      python=3.11 "pytorch-cpu=$version" "numpy=$numpy_version" pip
   else
-    /usr/bin/python3 -m venv "$TRUN_TOOLS/torch"
-    "$TRUN_TOOLS/torch/bin/pip" install -q torch numpy
+    /usr/bin/python3 -m venv "$folder"
+    "$folder/bin/pip" install -q "torch==$version" "numpy==$numpy_version"
   fi
-  touch "$TRUN_TOOLS/torch/complete"
+  touch "$folder/complete"
+}
+install_torch torch "$torch_version"
+if [[ $level == release ]]; then
+  install_torch torch-oldest-watched 2.8.0
+  install_torch torch-unwatched 2.7.1
 fi
 
 if ! cmp -s tests/frameworks.txt "$TRUN_TOOLS/torch/frameworks.txt"; then
@@ -73,11 +97,18 @@ if ! cmp -s tests/frameworks.txt "$TRUN_TOOLS/torch/frameworks.txt"; then
   cp tests/frameworks.txt "$TRUN_TOOLS/torch/"
 fi
 
-if [[ ${CUDA_HOME:-} == "$TRUN_TOOLS"/* && ! -e $TRUN_TOOLS/cuda/complete ]]; then
-  echo "Installing CUDA's headers and NCCL in $TRUN_TOOLS/cuda"
-  "$TRUN_TOOLS/python/bin/pip" install -q --upgrade --target "$TRUN_TOOLS/cuda" \
-    nvidia-cuda-{runtime,crt,cccl}=='13.0.*' nvidia-nccl-cu13==2.28.9
-  touch "$TRUN_TOOLS/cuda/complete"
+if [[ $level == bench && ! -e $TRUN_TOOLS/peers/complete ]]; then
+  echo "Installing Ray and Hugging Face's datasets in $TRUN_TOOLS/peers"
+  /usr/bin/python3 -m venv --clear "$TRUN_TOOLS/peers"
+  "$TRUN_TOOLS/peers/bin/pip" install -q datasets ray zstandard
+  touch "$TRUN_TOOLS/peers/complete"
+fi
+
+if [[ ($level == bench || $level == release) && ! -e $TRUN_TOOLS/open-mpi-5/complete ]]; then
+  echo "Installing Open MPI 5 in $TRUN_TOOLS/open-mpi-5"
+  rm -rf "$TRUN_TOOLS/open-mpi-5"
+  micromamba create -q -y -p "$TRUN_TOOLS/open-mpi-5" -c conda-forge python=3.11 openmpi=5 mpi4py
+  touch "$TRUN_TOOLS/open-mpi-5/complete"
 fi
 
 if [[ $level == release && ! -e $TRUN_TOOLS/portable/complete ]]; then

@@ -13,7 +13,7 @@ files -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.c' -o -name '*.c
 files -name '*.sh' -o -path ./.ci/run -o -path ./tests/stand_ins/nvidia-smi | xargs -0 shellcheck -x
 "$python_tools/ruff" check --quiet
 "$python_tools/ruff" format --quiet --check
-"$python_tools/mypy" worker/python/trun packaging/manual
+"$python_tools/mypy" worker/python/trun worker/hook packaging/manual
 # Each template is a project of its own, and they share file names.
 for script in templates/*/*.py; do MYPYPATH=worker/python "$python_tools/mypy" "$script"; done
 "$python_tools/python" tests/tidy.py "${1:-build/release}"

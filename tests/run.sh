@@ -16,9 +16,23 @@ if [[ ${1:-} == sanitize || ${1:-} == sanitize-threads ]]; then
 fi
 export TRUN_BUILD=$PWD/build/$preset
 
-packaging/setup.sh test
+# Downloads and tests that wait leave the cores idle, so each runs beside other work.
+packaging/setup.sh compile
+packaging/setup.sh test &
+installing=$!
+trap wait EXIT
 cmake --preset "$preset" --log-level=WARNING
 cmake --build --preset "$preset" --parallel "$(nproc)" --target all test_programs
-[[ $preset != release ]] || tests/lint.sh
-"$TRUN_BUILD/tests/unit_tests"
-"$TRUN_TOOLS/python/bin/pytest" -q --numprocesses 2 "$@"
+wait "$installing"
+
+run_unit_tests_and_linters() {
+  nice -n 19 "$TRUN_BUILD/tests/unit_tests"
+  [[ $preset != release ]] || nice -n 19 tests/lint.sh
+}
+run_unit_tests_and_linters >"$TRUN_BUILD/checks.log" 2>&1 &
+checking=$!
+status=0
+"$TRUN_TOOLS/python/bin/pytest" -q --numprocesses 3 "$@" || status=$?
+wait "$checking" || status=$?
+cat "$TRUN_BUILD/checks.log"
+exit "$status"

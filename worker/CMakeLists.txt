@@ -3,47 +3,55 @@ find_path(CUDA_HEADERS cuda.h HINTS ${cuda_hints} PATH_SUFFIXES include)
 find_path(NCCL_HEADERS nccl.h HINTS ENV NCCL_HOME ${cuda_hints} PATH_SUFFIXES include)
 option(TRUN_NCCL "Build the NCCL back end if the headers are there" ON)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp loader/*.cpp pool/*.cpp)
-add_library(worker_core OBJECT ${worker_sources})
+# libtrun is unpacked on hosts that may lack these two, so it holds its own copies.
+find_library(LIBZ_ARCHIVE libz.a REQUIRED)
+find_library(LIBZSTD_ARCHIVE libzstd.a REQUIRED)
+set(decoders ${LIBZ_ARCHIVE} ${LIBZSTD_ARCHIVE})
+
+# These are objects, not archives, because libtrun needs all of their C ABI.
+add_folder(worker/links OBJECTS USES transport_protocol)
+add_folder(worker/core OBJECTS USES transport_protocol)
+add_folder(worker/cpu OBJECTS)
+add_folder(worker/loader OBJECTS USES ${decoders})
+add_folder(worker/pool OBJECTS USES gpu)
+set(worker_objects worker_links worker_core worker_cpu worker_loader worker_pool)
+set(worker_objects ${worker_objects} PARENT_SCOPE)
 # Without traps, the compiler may turn the kernels' choices into vector code.
 set_source_files_properties(cpu/arithmetic.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 add_library(worker_without_gpu OBJECT nccl/absent.cpp)
 
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
-list(FILTER bench_sources EXCLUDE REGEX "/gpu_main.cpp$")
-add_library(bench STATIC ${bench_sources})
-target_link_libraries(bench PUBLIC transport)
+if(NOT TRUN_WORKER_ONLY)
+  add_folder(worker/pool/command_tasks USES transport_protocol)
+endif()
+add_folder(worker/bench USES transport_protocol EXCEPT gpu_main.cpp)
 add_executable(trun-bench-nccl bench/gpu_main.cpp)
 
+set(archives gpu transport_protocol transport_io base)
 if(TRUN_NCCL AND CUDA_HEADERS AND NCCL_HEADERS)
-  file(GLOB loaded_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/gpu/loaded/*.cpp)
-  add_library(worker_gpu OBJECT nccl/nccl_device.cpp)
-  add_library(gpu_loaded STATIC ${loaded_sources})
+  add_folder(gpu/loaded USES base ${CMAKE_DL_LIBS})
+  add_folder(worker/nccl OBJECTS USES gpu_loaded EXCEPT absent.cpp)
   target_include_directories(gpu_loaded SYSTEM PUBLIC ${CUDA_HEADERS} ${NCCL_HEADERS})
   target_compile_definitions(gpu_loaded PUBLIC TRUN_WITH_NCCL=1)
-  target_link_libraries(gpu_loaded PUBLIC transport ${CMAKE_DL_LIBS})
-  target_link_libraries(worker_gpu PUBLIC gpu_loaded)
   target_link_libraries(trun-bench-nccl PRIVATE gpu_loaded)
-  set(device worker_gpu)
-  set(archives gpu_loaded transport)
+  set(device worker_nccl)
+  list(PREPEND archives gpu_loaded)
 else()
   message(WARNING "Building without the NCCL back end: it needs cuda.h and nccl.h (set CUDA_HOME "
                   "and NCCL_HOME). Launching jobs on GPUs needs neither.")
   set(device worker_without_gpu)
-  set(archives transport)
 endif()
 
 add_library(trun_shared SHARED)
 set_target_properties(trun_shared PROPERTIES OUTPUT_NAME trun EXPORT_NAME trun SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-target_link_libraries(trun_shared PRIVATE worker_core ${device} ${archives})
+target_link_libraries(trun_shared PRIVATE ${worker_objects} ${device} ${archives})
 target_include_directories(trun_shared INTERFACE $<INSTALL_INTERFACE:include>
                            $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_options(trun_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:-z,nodelete)
 
 set_target_properties(trun-bench-nccl PROPERTIES SKIP_BUILD_RPATH ON)
-target_link_libraries(trun-bench-nccl PRIVATE bench trun_shared)
+target_link_libraries(trun-bench-nccl PRIVATE worker_bench trun_shared)
 if(NOT TRUN_SANITIZE)
   # These two are unpacked on hosts whose libstdc++ may be older, or missing.
   foreach(target trun_shared trun-bench-nccl)
@@ -54,10 +62,12 @@ endif()
 # One object in which only the C ABI is global, so that no name can clash with a user's.
 set(archive_files ${archives})
 list(TRANSFORM archive_files REPLACE ".+" "$<TARGET_FILE:\\0>")
-set(objects $<TARGET_OBJECTS:worker_core> $<TARGET_OBJECTS:${device}>)
+set(objects ${worker_objects} ${device})
+list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
 add_custom_command(
   OUTPUT ${PROJECT_BINARY_DIR}/lib/libtrun.a
   COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o libtrun.o ${objects} ${archive_files}
+          ${decoders}
   # objcopy hides no GNU_UNIQUE symbol, such as an inline variable, until it has been made weak.
   COMMAND ${CMAKE_OBJCOPY} --wildcard -W _ZZ* -W _ZN3fmt* -W _ZN4trun* -W _ZSt19piecewise_construct
           libtrun.o

@@ -1,3 +1,4 @@
+// The CUDA driver, which is loaded at run time so that libtrun also works without one.
 #pragma once
 
 #include <cuda.h>
@@ -15,6 +16,9 @@ struct CudaDriver {
   /// Throws Error unless `result` is success.
   void check(CUresult result, std::string_view action) const;
 
+  /// Takes the result of a query. Throws Error if the GPU has failed.
+  [[nodiscard]] bool is_done(CUresult state) const;
+
   Library library;
   TRUN_BIND(init, cuInit);
   TRUN_BIND(error_string, cuGetErrorString);
@@ -27,9 +31,19 @@ struct CudaDriver {
   TRUN_BIND(pointer_attribute, cuPointerGetAttribute);
   TRUN_BIND(query_stream, cuStreamQuery);
   TRUN_BIND(await_stream, cuStreamSynchronize);
+  TRUN_BIND(create_stream, cuStreamCreate);
+  TRUN_BIND(destroy_stream, cuStreamDestroy);
+  TRUN_BIND(query_capture, cuStreamIsCapturing);
+  TRUN_BIND(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
+  TRUN_BIND(create_event, cuEventCreate);
+  TRUN_BIND(destroy_event, cuEventDestroy);
+  TRUN_BIND(query_event, cuEventQuery);
+  TRUN_BIND(record_event, cuEventRecord);
+  TRUN_BIND(await_event, cuStreamWaitEvent);
   TRUN_BIND(allocate, cuMemAlloc);
   TRUN_BIND(free, cuMemFree);
   TRUN_BIND(copy_to_device, cuMemcpyHtoD);
+  TRUN_BIND(copy_on_device, cuMemcpyDtoDAsync);
   TRUN_BIND(copy_to_host, cuMemcpyDtoH);
 };
 
@@ -37,7 +51,7 @@ struct CudaDriver {
 /// because that would cost the next user of the GPU its memory or a second of set-up.
 class CudaContext {
  public:
-  /// Throws Error.
+  /// The constructor throws Error if the GPU cannot be used.
   explicit CudaContext(int index);
 
   /// Makes the context current, and restores the caller's at its end.
@@ -59,6 +73,24 @@ class CudaContext {
   const CudaDriver& driver_ = CudaDriver::get();
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
+};
+
+/// Marks a place in a stream. Its calls need a current context, and throw Error.
+class CudaEvent {
+ public:
+  CudaEvent();
+  CudaEvent(const CudaEvent&) = delete;
+  CudaEvent& operator=(const CudaEvent&) = delete;
+  ~CudaEvent();
+
+  void record(CUstream stream);
+  [[nodiscard]] bool has_fired() const;
+  /// Makes later work on `later` wait for the work that is on `earlier` now.
+  void order(CUstream earlier, CUstream later);
+
+ private:
+  const CudaDriver& driver_ = CudaDriver::get();
+  CUevent event_ = nullptr;
 };
 
 }  // namespace trun

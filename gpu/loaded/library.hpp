@@ -1,10 +1,11 @@
-// Everything in this folder calls dlopen, so none of it may be linked into the static binary.
+// Looks up functions in a shared library. Everything in this folder calls dlopen, so none of it may
+// be linked into the static binary.
 #pragma once
 
 #include <dlfcn.h>
 
-#include "transport/error.hpp"
-#include "transport/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 #define TRUN_QUOTED(name) #name
 
@@ -27,7 +28,7 @@ struct Library {
   Pointer find(const char* function) const {
     void* address = ::dlsym(handle, function);
     if (address == nullptr) {
-      throw Error(exit_status::host, formatted("{} is too old: it lacks {}", name, function));
+      throw Error(ErrorCode::system, formatted("{} is too old: it lacks {}", name, function));
     }
     return reinterpret_cast<Pointer>(address);
   }

@@ -1,8 +1,9 @@
+// How the parts of an agent send their messages.
 #pragma once
 
 #include <functional>
 
-#include "transport/agent_messages.hpp"
+#include "transport/protocol/agent/messages.hpp"
 
 namespace trun {
 

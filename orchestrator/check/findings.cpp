@@ -1,10 +1,12 @@
 #include "orchestrator/check/findings.hpp"
 
+#include <array>
 #include <cmath>
 #include <functional>
 #include <map>
+#include <set>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -73,6 +75,25 @@ void compare(CheckReport& report, std::string_view what, const std::string& reme
       {false, formatted("hosts differ in {}: {}", what, join(sides, "; ")), remedy});
 }
 
+void compare_nccl_settings(CheckReport& report) {
+  // These name a host's own devices and files.
+  constexpr std::array own_to_host{"NCCL_SOCKET_IFNAME", "NCCL_IB_HCA", "NCCL_HOSTID", "NCCL_HOME"};
+  std::set<std::string> names;
+  for (const HostCheck& host : report.hosts) {
+    if (!host.found) continue;
+    for (const auto& [name, value] : host.found->nccl_settings) names.insert(name);
+  }
+  for (const char* name : own_to_host) names.erase(name);
+  for (const std::string& name : names) {
+    compare(
+        report, printable(name),
+        formatted("ranks that disagree can hang; give all one value: -x {}=VALUE", printable(name)),
+        [&](const Inspection& found) {
+          return found.nccl_settings.contains(name) ? found.nccl_settings.at(name) : "";
+        });
+  }
+}
+
 }  // namespace
 
 void CheckReport::add(const std::string& host, bool is_fatal, const std::string& text,
@@ -96,8 +117,8 @@ void judge_hosts(CheckReport& report) {
           &Inspection::driver);
   compare(report, "NCCL", "all ranks need the same version: install it everywhere",
           &Inspection::nccl);
-  compare(report, "Python", "use one environment, at the same path on every host",
-          &Inspection::python);
+  compare(report, "Python", "--sync-python gives every host the same one", &Inspection::python);
+  compare_nccl_settings(report);
 }
 
 }  // namespace trun

@@ -1,22 +1,24 @@
+// Judges what trun check has learnt of the hosts.
 #pragma once
 
 #include <algorithm>
 
-#include "transport/agent_messages.hpp"
+#include "transport/protocol/agent/inspect.hpp"
+#include "transport/protocol/agent/startup.hpp"
 
 namespace trun {
 
 /// What `trun check` learnt of one host.
 struct HostCheck {
   std::string name;
-  std::optional<Inspection> found{};  ///< Absent if it could not be reached.
+  std::optional<Inspection> found{};  ///< This is absent if the host was not reached.
   std::uint32_t cores = 0;
-  double skew_seconds = 0;  ///< Its clock, less the launch machine's.
+  double skew_seconds = 0;  ///< The host's clock is this far ahead of ours.
   InterfaceAddress address{};
 };
 
 struct Finding {
-  bool is_fatal;  ///< A job could not run.
+  bool is_fatal;  ///< If so, a job could not run.
   std::string text;
   std::string remedy;
   std::vector<std::string> hosts{};

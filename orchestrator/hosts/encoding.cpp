@@ -1,51 +1,54 @@
+// Decodes a host file's bytes, and gives its lines plain ends.
 #include "orchestrator/hosts/encoding.hpp"
 
-#include <array>
+#include <boost/endian/conversion.hpp>
+#include <boost/nowide/utf/convert.hpp>
+#include <cstring>
+#include <optional>
 
 namespace trun {
 namespace {
 
-void append_utf8(std::string& text, std::uint32_t point) {
-  const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  constexpr std::array<std::uint32_t, 4> leads{0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(leads[static_cast<std::size_t>(more)] | point >> (6 * more));
-  for (int rest = more - 1; rest >= 0; --rest)
-    text += static_cast<char>(0x80 | (point >> (6 * rest) & 0x3f));
+using ByteOrder = boost::endian::order;
+
+constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
+
+/// Returns nothing unless `bytes` are UTF-16. A file without a byte order mark begins with an ASCII
+/// character, so one of its first two bytes is zero.
+std::optional<ByteOrder> utf16_order(std::string_view bytes) {
+  if (bytes.empty() || bytes.size() % 2 != 0) return std::nullopt;
+  if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') return ByteOrder::big;
+  if (bytes.starts_with("\xff\xfe") || bytes[1] == '\0') return ByteOrder::little;
+  return std::nullopt;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> std::uint32_t {
-    const std::uint32_t first = static_cast<unsigned char>(bytes[at]);
-    const std::uint32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    std::uint32_t point = unit(at);
-    if (point >> 10 == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, point);
+/// iconv cannot do this in a static binary, because it loads its UTF-16 module at run time.
+std::string to_utf8(std::string_view bytes) {
+  const std::optional<ByteOrder> order = utf16_order(bytes);
+  if (!order) return std::string(bytes);
+  std::u16string units(bytes.size() / 2, u'\0');
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  for (char16_t& unit : units) {
+    unit = boost::endian::conditional_reverse(unit, *order, ByteOrder::native);
   }
-  return text;
+  return boost::nowide::utf::convert_string<char>(units.data(), units.data() + units.size());
 }
 
 }  // namespace
 
 std::string plain_text(std::string_view bytes) {
-  // Without a mark, UTF-16 shows by the zero half of its first, ASCII, character.
-  const bool even = bytes.size() >= 2 && bytes.size() % 2 == 0;
-  const bool big = even && (bytes.starts_with("\xfe\xff") || bytes[0] == '\0');
-  const bool little = even && (bytes.starts_with("\xff\xfe") || bytes[1] == '\0');
-  const std::string decoded = big || little ? from_utf16(bytes, big) : std::string(bytes);
+  const std::string decoded = to_utf8(bytes);
   std::string text;
-  for (std::size_t at = 0; at < decoded.size(); ++at) {
-    // A mark also turns up in the middle, where files were joined.
-    while ((text.empty() || text.back() == '\n') && decoded.compare(at, 3, "\xef\xbb\xbf") == 0)
-      at += 3;
-    if (at == decoded.size() || decoded.compare(at, 2, "\r\n") == 0) continue;
-    text += decoded[at] == '\r' ? '\n' : decoded[at];
+  std::string_view rest = decoded;
+  while (!rest.empty()) {
+    // A mark can begin any line, because files may have been joined.
+    const bool starts_line = text.empty() || text.back() == '\n';
+    if (starts_line && rest.starts_with(utf8_mark)) {
+      rest.remove_prefix(utf8_mark.size());
+      continue;
+    }
+    text += rest.front() == '\r' ? '\n' : rest.front();
+    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
   }
   return text;
 }

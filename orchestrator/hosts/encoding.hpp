@@ -1,3 +1,4 @@
+// Turns a host file's bytes into text.
 #pragma once
 
 #include <string>

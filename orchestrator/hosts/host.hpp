@@ -1,3 +1,4 @@
+// What a host list says about each host.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "transport/agent_messages.hpp"
+#include "transport/protocol/agent/common.hpp"
 
 namespace trun {
 
@@ -17,7 +18,7 @@ inline constexpr std::uint32_t ranks_max = 1U << 20;
 
 struct Host {
   std::string name;
-  bool is_local = false;  ///< The launch machine, reached without SSH.
+  bool is_local = false;  ///< The launch machine is reached without SSH.
   std::string user{};
   std::uint16_t port = 0;
   std::string identity{};
@@ -25,14 +26,18 @@ struct Host {
   std::optional<std::uint32_t> slots{};
   std::optional<std::vector<std::uint32_t>> gpus{};
   std::string workdir{};
-  std::optional<std::uint32_t> ranks_without_gpus{};  ///< Unlike `slots`, no limit.
+  std::optional<std::uint32_t> ranks_without_gpus{};  ///< Unlike `slots`, this is no limit.
   Variables labels{};
   Variables variables{};
+  bool is_only_head = false;  ///< It heads a submitted job, and gets no rank.
+  TRUN_FIELDS(name, is_local, user, port, identity, address, slots, gpus, workdir,
+              ranks_without_gpus, labels, variables, is_only_head)
 };
 
 struct HostList {
   std::vector<Host> hosts;
-  Variables variables{};  ///< For every host, below the host's own.
+  Variables variables{};  ///< Every host gets these, and its own win.
+  TRUN_FIELDS(hosts, variables)
 };
 
 }  // namespace trun

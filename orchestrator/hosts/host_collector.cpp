@@ -1,6 +1,6 @@
 #include "orchestrator/hosts/host_collector.hpp"
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {

@@ -1,3 +1,4 @@
+// Gathers the entries of a host list, whatever its format.
 #pragma once
 
 #include <map>

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "orchestrator/hosts/encoding.hpp"
 #include "orchestrator/hosts/host_collector.hpp"
 #include "orchestrator/hosts/host_pattern.hpp"
 #include "orchestrator/hosts/hosts_toml.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
 namespace {

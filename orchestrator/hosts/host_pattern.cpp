@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "transport/ip_address.hpp"
-#include "transport/text.hpp"
+#include "base/text.hpp"
+#include "transport/io/ip_address.hpp"
 
 namespace trun {
 namespace {
@@ -131,17 +131,48 @@ HostPattern parse_host_pattern(std::string_view item) {
   return pattern;
 }
 
+std::string fold_names(const std::vector<std::string>& names) {
+  const auto stem_of = [](const std::string& name) {
+    return name.substr(0, name.find_last_not_of("0123456789") + 1);
+  };
+  std::vector<std::string> items;
+  for (std::size_t first = 0, end = 0; first < names.size(); first = end) {
+    const std::string stem = stem_of(names[first]);
+    const auto digits = [&](std::size_t at) { return names[at].substr(stem.size()); };
+    const auto is_alike = [&](std::size_t at) {
+      return stem_of(names[at]) == stem && !digits(at).empty();
+    };
+    end = first + 1;
+    while (is_alike(first) && end < names.size() && is_alike(end)) ++end;
+    std::vector<std::string> ranges;
+    for (std::size_t low = first, high = first; low < end; low = ++high) {
+      const auto next = [&] {
+        return formatted("{:0{}}", parse_unsigned(digits(high)).value_or(0) + 1,
+                         digits(low).size());
+      };
+      while (high + 1 < end && digits(high + 1) == next()) ++high;
+      ranges.push_back(low == high ? digits(low) : digits(low) + "-" + digits(high));
+    }
+    items.push_back(end == first + 1 ? names[first] : formatted("{}[{}]", stem, join(ranges, ",")));
+  }
+  return join(items, ",");
+}
+
 void check_user_name(std::string_view user) { check_word(user, "user name", "._-@+"); }
+
+bool is_set_for_each_rank(std::string_view name) {
+  constexpr std::string_view reserved =
+      " RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE NODE_RANK GROUP_RANK GROUP_WORLD_SIZE ROLE_RANK"
+      " ROLE_WORLD_SIZE TRUN_JOB_ID TRUN_ATTEMPT TRUN_HOST TRUN_RENDEZVOUS TRUN_TOKEN TRUN_GPUS ";
+  return contains(reserved, formatted(" {} ", name));
+}
 
 void check_variable_name(std::string_view name) {
   if (name.empty() ||
       name.find_first_of(std::string_view("=\0 \t\n", 5)) != std::string_view::npos) {
     throw UsageError(formatted("{} is not the name of a variable", quote(name)));
   }
-  constexpr std::string_view reserved =
-      " RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE NODE_RANK GROUP_RANK GROUP_WORLD_SIZE ROLE_RANK"
-      " ROLE_WORLD_SIZE TRUN_JOB_ID TRUN_ATTEMPT TRUN_HOST TRUN_RENDEZVOUS TRUN_TOKEN TRUN_GPUS ";
-  if (contains(reserved, formatted(" {} ", name))) {
+  if (is_set_for_each_rank(name)) {
     throw UsageError(formatted("{} is set by trun for each rank; leave it out", name));
   }
 }

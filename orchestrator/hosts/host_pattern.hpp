@@ -22,9 +22,14 @@ struct HostPattern {
 /// `a[1-2]b[08-10]` gives six names. Zero padding is a minimum width.
 [[nodiscard]] std::vector<std::string> expand_names(std::string_view pattern);
 
+/// Does the reverse for names that end in numbers: "gpu[1-3,7],big".
+[[nodiscard]] std::string fold_names(const std::vector<std::string>& names);
+
 void check_user_name(std::string_view user);
 
 /// Refuses a name that no process could be given, and one that says who a rank is.
 void check_variable_name(std::string_view name);
+
+[[nodiscard]] bool is_set_for_each_rank(std::string_view name);
 
 }  // namespace trun

@@ -1,3 +1,4 @@
+// Reads hosts.toml.
 #pragma once
 
 #include <string_view>

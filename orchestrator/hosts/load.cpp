@@ -4,11 +4,11 @@
 #include <array>
 #include <cerrno>
 
+#include "base/descriptor.hpp"
+#include "base/folders.hpp"
+#include "base/text.hpp"
 #include "orchestrator/hosts/host_collector.hpp"
 #include "orchestrator/hosts/host_file.hpp"
-#include "transport/descriptor.hpp"
-#include "transport/folders.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
 namespace {
@@ -34,10 +34,8 @@ HostList load_hosts(const std::string& file_or_list, const std::string& home) {
     const std::string reason = errno == EFBIG
                                    ? "it is over the limit of " + format_bytes(host_file_bytes_max)
                                    : errno_text(errno);
-    throw UsageError(
-        formatted("cannot read the host file {}: {}\n"
-                  "--hosts takes a host file, or a list such as gpu[1-4]:8,big",
-                  quote(path), reason));
+    throw UsageError(formatted("cannot read the host file {}: {}", quote(path), reason),
+                     "--hosts takes a host file, or a list such as gpu[1-4]:8,big");
   }
   try {
     HostCollector collector;

@@ -1,3 +1,4 @@
+// Turns the value of --hosts into a host list.
 #pragma once
 
 #include "orchestrator/hosts/host.hpp"
@@ -8,7 +9,7 @@ namespace trun {
 /// taken for a host. Throws UsageError.
 [[nodiscard]] HostList load_hosts(const std::string& file_or_list, const std::string& home);
 
-/// The list of a job without `--hosts`.
+/// Returns the list of a job without `--hosts`.
 [[nodiscard]] inline HostList this_machine() {
   return {.hosts = {{.name = "localhost", .is_local = true}}};
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.hpp"
 #include "orchestrator/hosts/host_collector.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
 namespace {
@@ -43,10 +43,12 @@ std::vector<Host> nodes_of(const Variables& environment) {
 }  // namespace
 
 HostList slurm_hosts(const Variables& environment) {
-  if (parse_unsigned(value_of(environment, "SLURM_STEP_NUM_TASKS")) > 1U) {
-    throw UsageError(
-        "srun has started trun several times, and each would use every node\nrun trun once, "
-        "without srun; it starts its own steps");
+  // Under srun --pty, only the first task has a terminal, and the other shells have exited.
+  const bool is_interactive =
+      environment.contains("SLURM_PTY_PORT") && value_of(environment, "SLURM_PROCID") == "0";
+  if (!is_interactive && parse_unsigned(value_of(environment, "SLURM_STEP_NUM_TASKS")) > 1U) {
+    throw UsageError("srun has started trun several times, and each would use every node",
+                     "run trun once, without srun; it starts its own steps");
   }
   HostList list{.hosts = nodes_of(environment)};
   const std::string tasks = value_of(environment, "SLURM_TASKS_PER_NODE");
@@ -60,6 +62,33 @@ HostList slurm_hosts(const Variables& environment) {
   for (std::size_t at = 0; at < counts.size(); ++at)
     (are_slots ? list.hosts[at].slots : list.hosts[at].ranks_without_gpus) = counts[at];
   return list;
+}
+
+bool needs_gres_for_steps(const Variables& environment) {
+  return environment.contains("SLURM_GPUS") || environment.contains("SLURM_GPUS_PER_TASK") ||
+         contains(value_of(environment, "SLURM_TRES_PER_TASK"), "gpu");
+}
+
+/// A line reads like "Nodes=n[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:a100:2(IDX:0-1),nic:1".
+Variables gres_by_node(std::string_view details) {
+  Variables gres;
+  for (const std::string_view line : split(details, '\n')) {
+    const auto words = split_words(line);
+    if (words.size() < 2 || !words.front().starts_with("Nodes=") ||
+        !words.back().starts_with("GRES="))
+      continue;
+    std::uint64_t gpus = 0;
+    for (const std::string_view item :
+         split(words.back().substr(words.back().find('=') + 1), ',')) {
+      const auto parts = split(split(item, '(').front(), ':');
+      if (parts.front() == "gpu") gpus += parse_unsigned(parts.back()).value_or(0);
+    }
+    for (const Host& node :
+         nodes_of({{"SLURM_JOB_NODELIST",
+                    std::string(words.front().substr(words.front().find('=') + 1))}}))
+      gres[node.name] = gpus == 0 ? "none" : formatted("gpu:{}", gpus);
+  }
+  return gres;
 }
 
 bool are_allocated(std::span<const Host> hosts, const Variables& environment) {

@@ -6,8 +6,8 @@
 #include <array>
 #include <csignal>
 
-#include "transport/text.hpp"
-#include "transport/wait_status.hpp"
+#include "base/text.hpp"
+#include "base/wait_status.hpp"
 
 namespace trun {
 namespace {
@@ -16,17 +16,17 @@ int signal_of(const RankExited& exited) {
   return WIFSIGNALED(exited.wait_status) ? WTERMSIG(exited.wait_status) : 0;
 }
 
-/// Also by a handler that exits, whatever its status.
+/// Tells whether trun's signal ended the rank, even through a handler that exits with some status.
 bool was_stopped(const RankExited& exited) {
   const int signal = signal_of(exited);
   return exited.signal_sent != 0 &&
          (signal == 0 || signal == SIGTERM || signal == exited.signal_sent);
 }
 
-Echo echo_of(const RankExited& exited, const LastWords& words) {
+SecondaryFailure secondary_failure_of(const RankExited& exited, const StderrTail& tail) {
   const int signal = signal_of(exited);
-  if (signal == SIGPIPE) return Echo::connection;
-  return signal == 0 || signal == SIGABRT ? words.echo() : Echo::none;
+  if (signal == SIGPIPE) return SecondaryFailure::connection;
+  return signal == 0 || signal == SIGABRT ? tail.secondary() : SecondaryFailure::none;
 }
 
 std::string describe_end(const RankExited& exited) {
@@ -53,57 +53,77 @@ void Blame::add(const RankExited& exited, int pid, std::optional<Collectives::Ca
     (exited.signal_sent == 0 ? succeeded_ : stopped_).push_back(rank);
     return;
   }
-  const LastWords words(exited.last_words);
+  const StderrTail tail(exited.stderr_tail);
   const std::string who = formatted("{} (pid {})", plan_.describe(std::array{rank}), pid);
   Suspect suspect{
       {FailureKind::rank, code, who + " " + describe_end(exited), rank, plan_.node_of(rank).name},
-      echo_of(exited, words),
+      secondary_failure_of(exited, tail),
       exited};
   if (was_stopped(exited)) {
-    const bool followed = told || (words.has_traceback() && words.echo() != Echo::none);
+    const bool followed = (told && !tail.has_own_exception()) ||
+                          (tail.has_traceback() && tail.secondary() != SecondaryFailure::none);
     (followed ? followed_ : stopped_).push_back(rank);
-    if (followed || !words.has_traceback() || raised_then_stopped_) return;
+    if (followed || !tail.has_traceback() || raised_then_stopped_) return;
     suspect.failure.reason = who + " raised an exception, but had not exited when trun stopped it";
     raised_then_stopped_ = std::move(suspect);
     return;
   }
-  if (told && (signal_of(exited) == 0 || signal_of(exited) == SIGABRT)) {
-    suspect = {told->failure, told->is_echo ? Echo::peer_gone : Echo::none};
+  // The rank may have been failing already when it heard of the exit of one of its own followers.
+  const bool raised_first =
+      told && std::ranges::count(followed_, told->failure.rank) > 0 && tail.has_own_exception();
+  if (told && !raised_first && (signal_of(exited) == 0 || signal_of(exited) == SIGABRT)) {
+    suspect = {told->failure,
+               told->is_secondary ? SecondaryFailure::peer_gone : SecondaryFailure::none};
   }
-  (suspect.echo == Echo::none && suspect.exited ? failed_ : followed_).push_back(rank);
-  one_gave_up_waiting_ = one_gave_up_waiting_ || suspect.echo == Echo::peer_silent;
+  (suspect.secondary == SecondaryFailure::none && suspect.exited ? failed_ : followed_)
+      .push_back(rank);
+  one_gave_up_waiting_ = one_gave_up_waiting_ || suspect.secondary == SecondaryFailure::peer_silent;
   consider(std::move(suspect));
 }
 
 void Blame::add(const RankAborted& aborted, int pid, std::optional<Collectives::Cause> told) {
+  if (!aborted.reason.empty()) {
+    add({FailureKind::host, exit_status::host,
+         formatted("{} {}", plan_.describe(std::array{aborted.rank}),
+                   printable(aborted.reason, 500)),
+         aborted.rank, plan_.node_of(aborted.rank).name});
+    return;
+  }
   if (told) {
-    consider({told->failure, told->is_echo ? Echo::peer_gone : Echo::none});
+    consider(
+        {told->failure, told->is_secondary ? SecondaryFailure::peer_gone : SecondaryFailure::none});
     return;
   }
   const Rank rank = aborted.rank;
   const int code = (aborted.code & 0xff) != 0 ? aborted.code & 0xff : 1;
   // MPICH aborts by itself on any error, such as a dead peer, with a code far past an exit status.
+  // Open MPI says so in words.
+  const bool lost_a_peer = aborted.code > 0xffff || StderrTail(aborted.stderr_tail).secondary() ==
+                                                        SecondaryFailure::peer_gone;
   consider({{FailureKind::rank, code,
              formatted("{} (pid {}) called MPI_Abort with code {}",
                        plan_.describe(std::array{rank}), pid, aborted.code),
              rank, plan_.node_of(rank).name},
-            aborted.code > 0xffff ? Echo::connection : Echo::none,
-            RankExited{.last_words = aborted.last_words}});
+            lost_a_peer ? SecondaryFailure::connection : SecondaryFailure::none,
+            RankExited{.stderr_tail = aborted.stderr_tail}});
 }
 
 void Blame::add(Failure failure) { consider({std::move(failure)}); }
 
 void Blame::consider(Suspect suspect) {
-  // The two kinds of echo from a library count alike.
-  const auto distance = [](Echo echo) { return std::min(echo, Echo::peer_gone); };
-  if (!first_ || distance(suspect.echo) < distance(first_->echo)) first_ = std::move(suspect);
+  // A library's errors about a dead peer and a silent one count alike.
+  const auto distance = [](SecondaryFailure secondary) {
+    return std::min(secondary, SecondaryFailure::peer_gone);
+  };
+  if (!first_ || distance(suspect.secondary) < distance(first_->secondary))
+    first_ = std::move(suspect);
 }
 
 bool Blame::is_certain() const {
   if (!first_) return false;
   const bool names_a_leaver =
       !first_->exited && std::ranges::count(succeeded_, first_->failure.rank) > 0;
-  return first_->echo == Echo::none || names_a_leaver;
+  return first_->secondary == SecondaryFailure::none || names_a_leaver;
 }
 
 std::optional<Blame::Suspect> Blame::find_origin(const Suspect& first) const {
@@ -111,8 +131,12 @@ std::optional<Blame::Suspect> Blame::find_origin(const Suspect& first) const {
   Suspect origin = raised_then_stopped_.value_or(first);
   origin.failure.exit_code = first.failure.exit_code;
   if (raised_then_stopped_) return origin;
-  if (!first.exited || first.echo == Echo::connection) return std::nullopt;
+  if (!first.exited || first.secondary == SecondaryFailure::connection) return std::nullopt;
 
+  if (one_gave_up_waiting_ && torch_wait_) {
+    blame_absent_rank(origin);
+    return origin;
+  }
   const bool hung = one_gave_up_waiting_ && stopped_.size() == 1;
   if (!hung && succeeded_.empty()) return std::nullopt;
   const Rank rank = hung ? stopped_.front() : succeeded_.front();
@@ -125,19 +149,35 @@ std::optional<Blame::Suspect> Blame::find_origin(const Suspect& first) const {
   return origin;
 }
 
+void Blame::blame_absent_rank(Suspect& origin) const {
+  const auto& [wait, is_mismatch] = torch_wait_.value();
+  origin.failure.reason =
+      formatted("{} {}\n{} was waiting for {}{}{}\n{}:", plan_.describe(wait.missing),
+                is_mismatch ? "called another collective than the other ranks"
+                            : "kept the other ranks waiting until they gave up",
+                wait.description, wait.missing.size() == 1 ? "it" : "them",
+                wait.details.empty() ? "" : "\n", wait.details, origin.failure.reason);
+  origin.failure.rank = wait.missing.front();
+  origin.failure.host = plan_.node_of(wait.missing.front()).name;
+}
+
 std::string Blame::describe_others(std::optional<Rank> culprit) const {
   std::vector<std::string> clauses;
   const auto add_clause = [&](std::vector<Rank> ranks, std::string_view fate) {
     std::erase(ranks, culprit);
     std::ranges::sort(ranks);
     if (ranks.empty()) return;
-    clauses.push_back(formatted("{} {} {}", ranks.size() == 1 ? "rank" : "ranks",
-                                printable(format_ranges(ranks), 60), fate));
+    clauses.push_back(formatted("{} {}", printable(plan_.name_ranks(ranks), 66), fate));
   };
   add_clause(failed_, "also failed");
   add_clause(followed_, "only followed");
   add_clause(stopped_, "stopped at trun's signal");
   return join(clauses, "; ");
+}
+
+std::string Blame::culprit_stderr() const {
+  const Suspect culprit = find_origin(first_.value()).value_or(*first_);
+  return culprit.exited ? culprit.exited->stderr_tail : "";
 }
 
 Failure Blame::verdict() const {
@@ -150,7 +190,7 @@ Failure Blame::verdict() const {
   lines.resize(std::min(lines.size(), verdict_lines_max - 1));
   if (culprit.exited) {
     for (const std::string& line :
-         LastWords(culprit.exited->last_words).excerpt(verdict_lines_max - 1 - lines.size())) {
+         StderrTail(culprit.exited->stderr_tail).excerpt(verdict_lines_max - 1 - lines.size())) {
       lines.push_back("  " + line);
     }
   }

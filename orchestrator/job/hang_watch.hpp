@@ -1,3 +1,4 @@
+// Notices ranks that have fallen silent, and gathers their stacks.
 #pragma once
 
 #include <set>
@@ -16,7 +17,7 @@ class HangWatch {
 
   /// Output, a finished collective, or a reader that holds the ranks back.
   void note_activity() { last_activity_ = context_.now; }
-  /// While the ranks run: warns, and at the stall timeout asks for stacks.
+  /// Warns of silence, and asks for stacks at the stall timeout. Call it while the ranks run.
   void check();
 
   void ask_stacks();
@@ -26,6 +27,7 @@ class HangWatch {
   [[nodiscard]] std::optional<Failure> collect();
 
  private:
+  [[nodiscard]] std::optional<Rank> only_rank_left() const;
   void warn_of_stragglers(Duration quiet);
   [[nodiscard]] Failure describe_stall(const StackRound& round) const;
 

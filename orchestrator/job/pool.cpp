@@ -5,14 +5,20 @@
 #include <cmath>
 #include <utility>
 
-#include "orchestrator/job/last_words.hpp"
-#include "transport/text.hpp"
-#include "transport/wait_status.hpp"
+#include "base/text.hpp"
+#include "base/wait_status.hpp"
+#include "orchestrator/job/stderr_tail.hpp"
 
 namespace trun {
 namespace {
 
 constexpr int false_starts_max = 3;
+// A worker that dies younger than this, without having finished a task, has died early. From its
+// third early death in a row on, each replacement waits twice as long as the one before.
+constexpr Duration early_age = 10s;
+constexpr int early_deaths_forgiven = 2;
+constexpr Duration first_respawn_delay = 200ms;
+constexpr Duration longest_respawn_delay = 10s;
 constexpr std::size_t last_lines_max = 20;
 constexpr Duration rate_window = 30s;
 constexpr std::size_t bar_columns = 16;
@@ -31,8 +37,14 @@ std::string describe(const PoolCounts& counts) {
 }
 
 Pool::Pool(Context& context, const Plan& plan) : context_(context), plan_(plan) {
-  for (Rank rank = 1; rank < plan.world_size(); ++rank) {
-    workers_.push_back({{.worker = rank - 1, .host = plan.node_of(rank).name}});
+  for (Rank rank{}; rank < plan.world_size(); ++rank) {
+    const Role& role = plan.role_of(rank);
+    if (role.controls_respawns) driver_host_ = plan.node_of(rank).host;
+    if (role.on_exit != OnExit::respawn) continue;
+    const std::uint32_t index = plan.ranks[rank].index_in_role;
+    workers_.push_back({.rank = rank,
+                        .news = {.worker = index, .host = plan.node_of(rank).name},
+                        .started = context.now});
   }
   context_.status.tasks.emplace();
 }
@@ -48,14 +60,18 @@ void Pool::obey(const PoolOrder& order) {
   }
   if (order.worker >= workers_.size()) return;
   Worker& worker = workers_[order.worker];
-  if (order.kind == PoolOrder::Kind::ready) worker.false_starts = 0;  // Even if it has ended since.
-  if (order.generation != worker.news.generation || worker.news.state == PoolWorker::State::gone)
+  // These two count even if the worker has ended since.
+  if (order.kind == PoolOrder::Kind::ready) worker.false_starts = 0;
+  if (order.kind == PoolOrder::Kind::worked) worker.early_deaths = 0;
+  if (order.generation != worker.news.generation || worker.news.state != PoolWorker::State::started)
     return;
   if (order.kind == PoolOrder::Kind::ready) {
     worker.ready = true;
+  } else if (order.kind == PoolOrder::Kind::worked) {
+    worker.has_worked = true;
   } else if (order.kind == PoolOrder::Kind::replace) {
     worker.killed = true;
-    context_.send({plan_.node_of(order.worker + 1).host}, KillRank{order.worker + 1});
+    context_.send({plan_.node_of(worker.rank).host}, KillRank{worker.rank});
   }
 }
 
@@ -73,15 +89,16 @@ std::string Pool::describe_end(const Worker& worker, const RankExited& exited) c
       worker.killed ? "was killed at the driver's request" : describe_exit(exited.wait_status);
   if (exited.out_of_memory) text += "; the kernel's OOM killer struck there at that moment";
   text = plan_.describe(std::array{exited.rank}) + " " + text;
-  for (const std::string& line : LastWords(exited.last_words).excerpt(last_lines_max))
+  for (const std::string& line : StderrTail(exited.stderr_tail).excerpt(last_lines_max))
     text += "\n  " + line;
   return text;
 }
 
 void Pool::on_exit(const RankExited& exited) {
-  Worker& worker = workers_[exited.rank - 1];
+  Worker& worker = worker_of(exited.rank);
   if (worker.news.state == PoolWorker::State::gone) return;
-  const bool given_up = !worker.ready && ++worker.false_starts == false_starts_max;
+  if (!worker.ready) ++worker.false_starts;
+  const bool given_up = !worker.ready && worker.false_starts == false_starts_max;
   worker.news.state = given_up ? PoolWorker::State::gone : PoolWorker::State::ended;
   worker.news.reason = describe_end(worker, exited);
   tell_driver({worker.news});
@@ -89,42 +106,76 @@ void Pool::on_exit(const RankExited& exited) {
   if (given_up) {
     context_.status.ranks[exited.rank].state = State::failed;
     // Workers that fail alike share one traceback.
-    const bool is_new = start_failures_told_.insert(last_line(exited.last_words)).second;
+    const bool is_new = start_failures_told_.insert(last_line(exited.stderr_tail)).second;
     context_.say(
         Tone::error,
         formatted("giving up on a worker that ended {} times before it was ready: {}",
                   false_starts_max, is_new ? std::string_view(worker.news.reason) : headline));
     return;
   }
-  if (worker.ready && !worker.killed && exited.wait_status != 0) {
-    context_.say(Tone::warning, formatted("{}; starting another", headline));
+  const Duration delay = back_off(worker, exited);
+  if (worker.ready && !worker.killed && (exited.wait_status != 0 || delay > 0ms)) {
+    context_.say(Tone::warning, formatted("{}; starting another{}", headline,
+                                          delay > 0ms ? " in " + format_duration(delay) : ""));
   }
-  worker.ready = worker.killed = false;
+  worker.ready = worker.killed = worker.has_worked = false;
   context_.status.ranks[exited.rank].state = State::starting;
   context_.status.ranks[exited.rank].exit_code.reset();
-  context_.send({plan_.node_of(exited.rank).host}, Respawn{exited.rank, ++worker.news.generation});
+  if (delay == 0ms) {
+    respawn(worker);
+  } else {
+    respawns_due_.emplace(context_.now + delay, worker.rank);
+  }
+}
+
+Duration Pool::back_off(Worker& worker, const RankExited& exited) const {
+  // trun 0.1's driver does not say which workers have worked, and its workers exit 0 to be
+  // recycled.
+  const bool may_have_worked =
+      exited.wait_status == 0 &&
+      finished_in(context_.status.tasks.value()) > worker.finished_at_start;
+  const bool is_early = context_.now - worker.started < early_age && !worker.killed &&
+                        !worker.has_worked && !may_have_worked;
+  worker.early_deaths = is_early ? worker.early_deaths + 1 : 0;
+  if (worker.early_deaths <= early_deaths_forgiven) return 0ms;
+  const int doublings = std::min(worker.early_deaths - early_deaths_forgiven - 1, 16);
+  return std::min(first_respawn_delay * (1 << doublings), longest_respawn_delay);
+}
+
+void Pool::tick() {
+  while (!respawns_due_.empty() && respawns_due_.begin()->first <= context_.now) {
+    Worker& worker = worker_of(respawns_due_.extract(respawns_due_.begin()).mapped());
+    if (worker.news.state != PoolWorker::State::gone) respawn(worker);
+  }
+}
+
+void Pool::respawn(Worker& worker) {
+  ++worker.news.generation;
   worker.news.state = PoolWorker::State::started;
   worker.news.reason.clear();
+  worker.started = context_.now;
+  worker.finished_at_start = finished_in(context_.status.tasks.value());
+  context_.send({plan_.node_of(worker.rank).host}, Respawn{worker.rank, worker.news.generation});
 }
 
 void Pool::on_respawn(const Respawned& news) {
   RankStatus& rank = context_.status.ranks[news.rank];
   if (rank.state == State::lost) return;
-  if (news.rank == 0 || rank.state != State::starting)
+  if (plan_.role_of(news.rank).on_exit != OnExit::respawn || rank.state != State::starting)
     throw ProtocolError("a worker that was not asked for");
   rank.state = State::running;
   rank.pid = news.pid;
   ++context_.revision;
-  tell_driver({workers_[news.rank - 1].news});
+  tell_driver({worker_of(news.rank).news});
 }
 
 void Pool::lose(const Node& node, const std::string& reason) {
   const std::string text = formatted("host {} lost, with {}: {}", node.name,
-                                     count_of(node.rank_count, "worker"), reason);
+                                     count_of(node.rank_count, plan_.main_role().name), reason);
   context_.say(Tone::warning, text);
   std::vector<PoolWorker> all;
-  for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
-    PoolWorker& news = workers_[rank - 1].news;
+  for (const Rank rank : node.ranks()) {
+    PoolWorker& news = worker_of(rank).news;
     news.state = PoolWorker::State::gone;
     news.reason = text;
     all.push_back(news);
@@ -135,7 +186,7 @@ void Pool::lose(const Node& node, const std::string& reason) {
 }
 
 void Pool::tell_driver(std::vector<PoolWorker> news) {
-  if (watched_) context_.send({plan_.nodes.front().host}, PoolNews{std::move(news)});
+  if (watched_) context_.send({driver_host_}, PoolNews{std::move(news)});
 }
 
 std::string Pool::progress() const {

@@ -4,45 +4,55 @@
 #include <array>
 #include <variant>
 
-#include "transport/text.hpp"
-#include "transport/wait_status.hpp"
+#include "base/text.hpp"
+#include "base/wait_status.hpp"
+#include "orchestrator/job/missing_files.hpp"
 
 namespace trun {
 namespace {
 
+constexpr std::size_t warnings_max = 16;
 // A stop that takes longer than this says what it waits for.
 constexpr Duration slow_stop = 1s;
-// A failing rank often closes its connections well before it exits. After an echo, it gets this
-// long to end by itself, because SIGTERM would wipe out its exit status.
+// A failing rank often closes its connections well before it exits. After a follower's exit, it
+// gets this long to end by itself, because SIGTERM would wipe out its exit status.
 constexpr Duration cause_wait = 3s;
+// A wait that is measured anew may come out a little shorter.
+constexpr Duration wait_jitter = 500ms;
 constexpr std::size_t tail_bytes_max = 400;
 constexpr std::size_t last_lines_shown_max = 8;
 
 }  // namespace
 
-Run::Run(Context& context, Plan plan, std::uint16_t master_port, bool may_restart)
+Run::Run(Context& context, Plan plan, const std::vector<std::uint16_t>& master_ports,
+         bool may_restart)
     : context_(context),
       status_(context.status),
       plan_(std::move(plan)),
       may_restart_(may_restart),
       busy_by_host_(context.spec.host_list.hosts.size()),
-      collectives_(plan_, context.spec.timing),
-      store_(context, plan_, master_port),
-      hosts_starting_(plan_.nodes.size()),
-      ranks_left_(plan_.world_size()) {
+      worlds_(context, plan_, master_ports, [this] { hangs_.note_activity(); }) {
   status_.ranks.clear();
-  if (plan_.is_pool) pool_.emplace(context_, plan_);
+  status_.stragglers.clear();
+  status_.attempt_started = context.calendar_time();
+  if (plan_.main_role().on_exit == OnExit::respawn) pool_.emplace(context_, plan_);
   for (const Node& node : plan_.nodes) {
     nodes_[node.host] = &node;
     busy_.insert(node.host);
+    starting_.insert(node.host);
     busy_by_host_[node.host] = true;
     status_.ranks.resize(status_.ranks.size() + node.rank_count, {.host = node.name});
+  }
+  for (Rank rank{}; rank < plan_.world_size(); ++rank) {
+    if (is_awaited(rank)) ++ranks_left_;
+    if (plan_.role_of(rank).has_own_name()) status_.ranks[rank].role = plan_.role_of(rank).name;
+    status_.ranks[rank].index_in_role = plan_.ranks[rank].index_in_role;
   }
   ++context_.revision;
 }
 
 void Run::receive(HostIndex host, FromAgent message) {
-  const Instant now = context_.now;
+  if (worlds_.receive(host, message)) return;
   Actions& actions = context_.actions;
   std::visit(
       Overloaded{
@@ -54,25 +64,23 @@ void Run::receive(HostIndex host, FromAgent message) {
           [&](const Finished& finished) { on_finished(host, finished); },
           [&](Output& output) { on_output(host, std::move(output)); },
           [&](const Usage& usage) { on_usage(host, usage); },
+          [&](const TorchSeen&) { torch_.add_host(host); },
+          [&](TorchStates& states) { on_torch_states(host, std::move(states)); },
+          [&](const GpuHealth& health) { torch_.receive(host, health); },
+          [&](const GpuTroubles& found) { gpu_findings_.add(host, found); },
           [&](const RankAborted& aborted) { on_abort(host, aborted); },
-          [&](const StoreState& state) { store_.update(state); },
-          [&](const StoreClients& clients) { store_.receive(host, clients); },
+          [&](const HostWarning& warning) {
+            if (warnings_told_.size() < warnings_max && warnings_told_.insert(warning.text).second)
+              context_.say(Tone::warning, warning.text);
+          },
           [&](const InputCredit& credit) { actions.emplace_back(action::ReadStdin{credit.bytes}); },
-          [&](Arrivals& batch) { arrive(host, std::move(batch)); },
-          [&](const Respawned& news) { pool_for(host, news.rank).on_respawn(news); },
-          [&](const PoolOrder& order) { pool_for(host, 0).obey(order); },
-          [&](const PoolCounts& counts) {
-            if (pool_for(host, 0).count(counts)) hangs_.note_activity();
-          },
-          [&](const Withdrawal& withdrawal) {
-            check_rank(host, withdrawal.ticket.rank);
-            collectives_.withdraw(withdrawal.ticket, now, actions);
-          },
-          [&](RankReport& news) {
+          [&](const Respawned& news) {
             check_rank(host, news.rank);
-            news.report.kind == Report::Kind::progress
-                ? hangs_.note_activity()
-                : collectives_.report(std::move(news), now, actions);
+            pool().on_respawn(news);
+          },
+          [&](const PoolOrder& order) { pool_driven_from(host).obey(order); },
+          [&](const PoolCounts& counts) {
+            if (pool_driven_from(host).count(counts)) hangs_.note_activity();
           },
           [&](Stacks& stacks) {
             for (const RankStack& stack : stacks.ranks) check_rank(host, stack.rank);
@@ -96,57 +104,64 @@ void Run::on_output(HostIndex host, Output output) {
 }
 
 void Run::on_usage(HostIndex host, const Usage& usage) {
+  if (!usage.warning.empty() && !is_stopping()) {
+    context_.say(Tone::warning,
+                 formatted("{}: {}", context_.name_of(host), printable(usage.warning, 400)));
+  }
   for (const RankUsage& each : usage.ranks) {
     check_rank(host, each.rank);
     status_.ranks[each.rank].usage = each;
   }
 }
 
-void Run::arrive(HostIndex host, Arrivals batch) {
-  for (Arrival& arrival : batch.arrivals) {
-    check_rank(host, arrival.ticket.rank);
-    const std::size_t before = context_.actions.size();
-    collectives_.arrive(std::move(arrival), context_.now, context_.actions);
-    if (context_.actions.size() > before) hangs_.note_activity();
-  }
+void Run::on_torch_states(HostIndex host, TorchStates states) {
+  for (const TorchState& state : states.ranks) check_rank(host, state.rank);
+  if (!is_stopping() && torch_.receive(host, std::move(states))) hangs_.note_activity();
 }
 
-Pool& Run::pool_for(HostIndex host, Rank rank) {
-  check_rank(host, rank);
+Pool& Run::pool() {
   if (!pool_) throw ProtocolError("a pool's message in another job");
   return *pool_;
 }
 
-void Run::check_rank(HostIndex host, Rank rank) const {
-  if (rank >= plan_.world_size() || plan_.node_of(rank).host != host) {
-    throw ProtocolError(formatted("rank {} is not on this host", rank));
-  }
+Pool& Run::pool_driven_from(HostIndex host) {
+  if (pool().driver_host() != host) throw ProtocolError("the driver is not on this host");
+  return pool();
 }
 
 void Run::on_started(HostIndex host, const Started& started) {
   const Node& node = *nodes_.at(host);
   const std::size_t count = started.pids.size();
   if (status_.ranks[node.first_rank].state == State::lost) return;
+  // A stop, like a problem, cuts the start short.
+  const bool may_be_short = started.problem || is_stopping() || losses_.contains(host);
   if (status_.ranks[node.first_rank].state != State::starting ||
-      (started.problem ? count >= node.rank_count : count != node.rank_count)) {
+      count + (started.problem ? 1 : 0) > node.rank_count ||
+      (count < node.rank_count && !may_be_short)) {
     throw ProtocolError("a start that does not match the plan");
   }
   Rank rank = node.first_rank;
   for (const int pid : started.pids) {
     status_.ranks[rank].state = State::running;
-    status_.ranks[rank++].pid = pid;
+    status_.ranks[rank].pid = pid;
+    ++rank;
   }
   ++context_.revision;
   if (const auto& problem = started.problem) {
     status_.ranks[rank].state = State::failed;
-    status_.ranks[rank].exit_code = problem->exit_status;
-    stop({FailureKind::rank, problem->exit_status,
+    status_.ranks[rank].exit_code = problem->exit_status();
+    stop({FailureKind::rank, problem->exit_status(),
           formatted("{} could not start: {}", plan_.describe(std::array{rank}),
-                    printable(problem->text, 1000)),
+                    printable(problem->text(), 1000)),
           rank, node.name},
          context_.spec.timing.failure_grace);
   }
-  if (!started.problem && --hosts_starting_ == 0 && !is_stopping()) status_.state = State::running;
+  if (count == node.rank_count) stop_awaiting_start(host);
+}
+
+void Run::stop_awaiting_start(HostIndex host) {
+  starting_.erase(host);
+  if (starting_.empty() && !is_stopping()) status_.state = State::running;
 }
 
 void Run::on_exit(const RankExited& exited) {
@@ -159,22 +174,42 @@ void Run::on_exit(const RankExited& exited) {
   rank.state = code == 0 ? State::succeeded : State::failed;
   if (exited.signal_sent != 0) rank.state = State::stopped;
   ++context_.revision;
-  if (pool_ && exited.rank > 0) {
-    if (!is_stopping() && exited.signal_sent == 0) pool_->on_exit(exited);
+  const OnExit rule = plan_.role_of(exited.rank).on_exit;
+  if (rule == OnExit::respawn) {
+    if (!is_stopping() && exited.signal_sent == 0) pool().on_exit(exited);
     return;
   }
-  ranks_left_ = pool_ ? 0 : ranks_left_ - 1;
-  blame_.add(exited, rank.pid.value_or(0),
-             collectives_.cause_of_exit(exited.rank, code, context_.now));
+  if (rule == OnExit::service && on_service_exit(exited)) return;
+  if (rule != OnExit::service) ranks_left_ = rule == OnExit::end_job ? 0 : ranks_left_ - 1;
+  if (const auto wait = blame_.has_failure() ? std::nullopt : torch_.recent_wait())
+    blame_.note_wait(wait->status, wait->is_mismatch);
+  blame_.add(exited, rank.pid.value_or(0), worlds_.cause_of_exit(exited.rank, code));
   stop_if_certain();
-  collectives_.rank_exited(exited.rank, context_.now, context_.actions);
+  worlds_.rank_exited(exited.rank);
+}
+
+bool Run::on_service_exit(const RankExited& exited) {
+  RankStatus& rank = status_.ranks[exited.rank];
+  if (is_stopping() && !blame_.has_failure()) {
+    rank.state = State::stopped;
+    return true;
+  }
+  if (exited.wait_status != 0 || exited.signal_sent != 0) return false;
+  rank.state = State::failed;
+  stop({FailureKind::rank, 1,
+        formatted(
+            "{} exited with status 0, but a service must run until the other roles have finished",
+            plan_.describe(std::array{exited.rank})),
+        exited.rank, rank.host},
+       context_.spec.timing.failure_grace);
+  return true;
 }
 
 void Run::on_abort(HostIndex host, const RankAborted& aborted) {
   check_rank(host, aborted.rank);
   if (is_stopping() && !blame_.has_failure()) return;
   blame_.add(aborted, status_.ranks[aborted.rank].pid.value_or(0),
-             collectives_.cause_of_exit(aborted.rank, 1, context_.now));
+             worlds_.cause_of_exit(aborted.rank, 1));
   stop_if_certain();
 }
 
@@ -187,6 +222,7 @@ void Run::on_finished(HostIndex host, const Finished& finished) {
   if (!is_stopping()) lose_host(host, "trun's agent ended its ranks unasked");
   end_host(host);
   if (finished.survivors.empty()) return;
+  hosts_with_survivors_.insert(host);
   std::vector<std::string> pids;
   pids.reserve(finished.survivors.size());
   for (const int pid : finished.survivors) pids.push_back(std::to_string(pid));
@@ -198,25 +234,27 @@ void Run::on_finished(HostIndex host, const Finished& finished) {
 }
 
 void Run::lose_host(HostIndex host, const std::string& reason) {
-  if (!lost_.insert(host).second) return;
+  if (losses_.contains(host)) return;
+  losses_.add(host);
   const Node& node = *nodes_.at(host);
-  if (pool_ && node.first_rank > 0) {
-    pool_->lose(node, reason);
-    return;
-  }
-  std::vector<Rank> ranks;
-  for (Rank rank = node.first_rank; rank < node.first_rank + node.rank_count; ++rank) {
-    if (!has_ended(status_.ranks[rank].state)) ranks.push_back(rank);
-  }
+  std::vector<Rank> ranks = node.ranks();
+  std::erase_if(ranks, [this](Rank rank) { return !is_needed(rank); });
   if (ranks.empty()) {
-    context_.say(Tone::warning,
-                 formatted("host {} lost after its ranks had ended: {}", node.name, reason));
+    pool().lose(node, reason);
+    stop_awaiting_start(host);
     return;
   }
-  const std::string with =
-      pool_ ? "the driver" : (ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(ranks);
-  const std::string text = formatted("host {} lost, with {}: {}", node.name, with, reason);
-  if (blame_.is_certain()) context_.say(Tone::warning, text);
+  std::erase_if(ranks, [this](Rank rank) { return has_ended(status_.ranks[rank].state); });
+  if (ranks.empty()) {
+    context_.say(
+        Tone::warning,
+        formatted("host {} lost after its ranks had ended, so their last output may be missing: {}",
+                  node.name, reason));
+    return;
+  }
+  const std::string text =
+      formatted("host {} lost, with {}: {}", node.name, plan_.name_ranks(ranks), reason);
+  if (blame_.is_certain()) losses_.warn_later(text);
   stop({FailureKind::host, exit_status::host, text, ranks.front(), node.name},
        context_.spec.timing.failure_grace);
 }
@@ -224,23 +262,34 @@ void Run::lose_host(HostIndex host, const std::string& reason) {
 void Run::end_host(HostIndex host) {
   busy_.erase(host);
   busy_by_host_[host] = false;
+  torch_.remove_host(host);
   hangs_.host_ended(host);
   collect_stacks();
 }
 
 void Run::tick(const event::Tick& tick) {
-  collectives_.tick(context_.now, context_.actions);
+  worlds_.tick(is_stopping());
   collect_stacks();
   if (context_.now >= stop_due_) begin_stop(context_.spec.timing.failure_grace);
   if (is_stopping()) {
     note_slow_stop();
     return;
   }
-  if (tick.reader_is_behind) hangs_.note_activity();
-  store_.tick();
+  if (tick.reader_is_behind || (tick.has_open_input && shows_prompt())) hangs_.note_activity();
+  if (pool_) pool_->tick();
+  torch_.tick();
   publish_waiting();
   warn_of_long_wait();
   hangs_.check();
+}
+
+/// A prompt is an unfinished line that is no progress bar.
+bool Run::shows_prompt() const {
+  const std::optional<Rank> reader = context_.spec.stdin_rank;
+  if (!reader || *reader >= status_.ranks.size() || has_ended(status_.ranks[*reader].state))
+    return false;
+  const std::string_view line = split(status_.ranks[*reader].tail, '\n').back();
+  return !line.empty() && !contains(line, "\r");
 }
 
 void Run::ask_stacks() {
@@ -254,12 +303,20 @@ void Run::collect_stacks() {
 }
 
 void Run::publish_waiting() {
-  auto waiting = collectives_.waiting(context_.now);
-  if (!waiting) waiting = store_.waiting();
+  auto waiting = worlds_.waiting();
+  if (auto torch = torch_.waiting(); torch && (!waiting || torch->waited > waiting->waited)) {
+    // The rank that it lacks may itself be waiting in one of trun's calls.
+    const auto waits_too = [&](Rank rank) {
+      return !std::ranges::binary_search(waiting->missing, rank);
+    };
+    if (!waiting || std::ranges::none_of(torch->missing, waits_too)) waiting = std::move(torch);
+  }
   const auto& before = status_.waiting;
   // A reader works out the time from the record, so a wait that only grows is no change.
-  const bool same = waiting && before && waiting->description == before->description &&
-                    waiting->missing == before->missing && waiting->waited > before->waited;
+  const bool same =
+      waiting && before && waiting->description == before->description &&
+      waiting->missing == before->missing && waiting->waited + wait_jitter > before->waited &&
+      std::ranges::count(waiting->details, '\n') <= std::ranges::count(before->details, '\n');
   if (!same && (waiting || before)) ++context_.revision;
   status_.waiting = std::move(waiting);
 }
@@ -281,6 +338,9 @@ void Run::warn_of_long_wait() {
     text += formatted("\n  {} {}{}", plan_.describe(std::array{rank}),
                       has_ended(status_.ranks[rank].state) ? "has exited, and " : "",
                       line.empty() ? "has printed nothing" : "last printed: " + line);
+  }
+  for (const std::string_view line : split(wait->details, '\n')) {
+    if (!line.empty()) text += formatted("\n  {}", line);
   }
   context_.say(Tone::warning, std::move(text));
 }
@@ -308,7 +368,8 @@ void Run::kill() {
 
 void Run::send_stop(Duration grace) {
   kill_at_ = std::min(kill_at_, context_.now + grace);
-  context_.send({busy_.begin(), busy_.end()}, Stop{grace});
+  const bool checks_gpus = status_.failure && gpu_findings_.may_explain(*status_.failure);
+  context_.send({busy_.begin(), busy_.end()}, Stop{grace, checks_gpus});
 }
 
 void Run::note_slow_stop() {
@@ -331,11 +392,36 @@ void Run::note_slow_stop() {
 
 std::vector<Rank> Run::ranks_running() const {
   std::vector<Rank> ranks;
-  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+  for (Rank rank{}; rank < plan_.world_size(); ++rank) {
     if (!has_ended(status_.ranks[rank].state) && is_busy(plan_.node_of(rank).host))
       ranks.push_back(rank);
   }
   return ranks;
+}
+
+bool Run::have_all_exited_well() const {
+  return std::ranges::all_of(status_.ranks,
+                             [](const RankStatus& rank) { return rank.exit_code == 0; });
+}
+
+void Run::check_invariants() const {
+  TRUN_ASSERT(status_.ranks.size() == plan_.world_size());
+  TRUN_ASSERT(busy_.size() == static_cast<std::size_t>(std::ranges::count(busy_by_host_, true)));
+  std::size_t needed_and_not_exited = 0;
+  for (Rank rank{}; rank < plan_.world_size(); ++rank) {
+    const RankStatus& each = status_.ranks[rank];
+    TRUN_ASSERT(each.state != State::running || each.pid);
+    TRUN_ASSERT(!each.exit_code || has_ended(each.state));
+    if (is_awaited(rank) && !each.exit_code) ++needed_and_not_exited;
+  }
+  if (is_stopping()) return;
+  // An attempt goes on only while it has a rank to wait for, and each such rank has a host.
+  TRUN_ASSERT(ranks_left_ > 0 && ranks_left_ == needed_and_not_exited);
+  TRUN_ASSERT(!blame_.is_certain());
+  for (Rank rank{}; rank < plan_.world_size(); ++rank) {
+    const bool must_run = is_needed(rank) && !has_ended(status_.ranks[rank].state);
+    TRUN_ASSERT(!must_run || is_busy(plan_.node_of(rank).host));
+  }
 }
 
 std::optional<Failure> Run::conclude() {
@@ -343,14 +429,16 @@ std::optional<Failure> Run::conclude() {
     if (!has_ended(rank.state)) rank.state = rank.pid ? State::lost : State::stopped;
   }
   if (!blame_.has_failure()) return std::nullopt;
-  Failure failure = blame_.verdict();
-  const std::vector<Host>& hosts = context_.spec.host_list.hosts;
-  if (failure.rank && !hosts[plan_.node_of(*failure.rank).host].is_local &&
-      contains(failure.reason, "ModuleNotFoundError: ") &&
+  Failure failure = losses_.conclude(blame_.verdict());
+  gpu_findings_.explain(failure);
+  if (!worlds_.dropped().empty() && failure.kind == FailureKind::rank &&
       split(failure.reason, '\n').size() < verdict_lines_max) {
     failure.reason +=
-        "\nfor a package, activate here an environment that the hosts have at the same path";
-    if (!context_.spec.project.sync) failure.reason += "; for your own module, add --sync";
+        "\nbefore that, PyTorch's store hung up on a client: " + printable(worlds_.dropped());
+  }
+  if (failure.rank && split(failure.reason, '\n').size() < verdict_lines_max) {
+    failure.reason += advice_on_missing_files(context_.spec, plan_.node_of(*failure.rank).host,
+                                              blame_.culprit_stderr());
   }
   return failure;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -16,8 +16,10 @@ StackRound::StackRound(const Plan& plan, std::set<HostIndex> hosts, Instant now)
     : plan_(plan), awaited_(std::move(hosts)), deadline_(now + answer_wait) {}
 
 void StackRound::receive(HostIndex host, std::vector<RankStack> stacks) {
-  if (awaited_.erase(host) == 0) return;
+  if (!awaited_.contains(host)) return;
+  awaited_.erase(host);
   for (RankStack& stack : stacks) {
+    if (!stack.tool_failure.empty()) tool_failures_[stack.rank] = std::move(stack.tool_failure);
     ranks_by_stack_[{std::move(stack.source), std::move(stack.frames)}].insert(stack.rank);
   }
 }
@@ -47,19 +49,33 @@ std::string StackRound::report(std::span<const RankStatus> ranks) const {
   }
   for (const bool ended : {false, true}) {
     std::vector<Rank> rest;
-    for (Rank rank = 0; rank < ranks.size(); ++rank) {
+    for (Rank rank{}; rank < ranks.size(); ++rank) {
       if (!shown.contains(rank) && has_ended(ranks[rank].state) == ended) rest.push_back(rank);
     }
     if (rest.empty()) continue;
     blocks.push_back(
         formatted("{}: {}\n", plan_.describe(rest), ended ? "ended" : "no answer from the host"));
   }
-  if (!has_frames && !shown.empty()) {
+  if (!tool_failures_.empty()) {
+    blocks.push_back(describe_tool_failure());
+  } else if (!has_frames && !shown.empty()) {
     blocks.emplace_back(
         "For whole stacks, install py-spy or gdb on the hosts; they need permission to attach\n"
         "(sysctl kernel.yama.ptrace_scope=0).\n");
   }
   return join(blocks, "\n");
+}
+
+/// The tools' words name pids, so they differ. The first rank's stand for all.
+std::string StackRound::describe_tool_failure() const {
+  std::vector<Rank> ranks;
+  ranks.reserve(tool_failures_.size());
+  for (const auto& [rank, failure] : tool_failures_) ranks.push_back(rank);
+  std::string text = formatted("There is no whole stack of {}:\n", plan_.describe(ranks));
+  for (const std::string_view line : split(tool_failures_.begin()->second, '\n')) {
+    text += formatted("  {}\n", printable(line, 500));
+  }
+  return text;
 }
 
 std::optional<StackRound::Odd> StackRound::odd_ranks() const {

@@ -1,3 +1,4 @@
+// Collects the ranks' stacks from the hosts, and compares them.
 #pragma once
 
 #include <cstdint>
@@ -21,14 +22,14 @@ class StackRound {
   void give_up(HostIndex host) { awaited_.erase(host); }
   [[nodiscard]] bool is_over(Instant now) const { return awaited_.empty() || now >= deadline_; }
 
-  /// Equal stacks together, the rarest first.
+  /// Puts equal stacks together, and the rarest first.
   [[nodiscard]] std::string report(std::span<const RankStatus> ranks) const;
 
   struct Odd {
     std::vector<Rank> ranks;
     std::string frames;
   };
-  /// The ranks with the rarest stack, if that is rarer than another.
+  /// Returns the ranks with the rarest stack, if that is rarer than another.
   [[nodiscard]] std::optional<Odd> odd_ranks() const;
 
  private:
@@ -38,11 +39,13 @@ class StackRound {
     std::string frames;
   };
   [[nodiscard]] std::vector<Group> groups() const;
+  [[nodiscard]] std::string describe_tool_failure() const;
 
   const Plan& plan_;
   std::set<HostIndex> awaited_;
   Instant deadline_;
   std::map<std::pair<std::string, std::string>, std::set<Rank>> ranks_by_stack_;
+  std::map<Rank, std::string> tool_failures_;
 };
 
 }  // namespace trun

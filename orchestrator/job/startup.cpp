@@ -3,22 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "orchestrator/plan/environment.hpp"
-#include "transport/text.hpp"
+#include "base/text.hpp"
+#include "orchestrator/job/hosts_left_out.hpp"
+#include "orchestrator/plan/planner.hpp"
 
 namespace trun {
 namespace {
-
-// Output in flight to the launcher, for each stream: shared out among the hosts, within bounds.
-constexpr std::size_t credit_bytes_in_all = std::size_t{16} << 20;
-constexpr std::size_t credit_bytes_min = std::size_t{64} << 10;
-constexpr std::size_t credit_bytes_max = std::size_t{2} << 20;
 
 // A host that the last plan lacked too holds up the next no longer than this. If it answers later,
 // the restart after that takes it back.
 constexpr Duration absentee_wait = 3s;
 
-/// Equal texts with their hosts, in the order of the host list.
+/// This lists equal texts with their hosts, in the order of the host list.
 using Groups = std::vector<std::pair<std::string, std::vector<HostIndex>>>;
 
 Groups group_by_text(const auto& entries, const auto& text_of) {
@@ -33,8 +29,8 @@ Groups group_by_text(const auto& entries, const auto& text_of) {
 }
 
 /// Where causes differ, the exit status is that of the one to be mended first.
-int urgency(const Problem& problem) {
-  return problem.exit_status == exit_status::host ? INT32_MAX : problem.exit_status;
+int urgency(const Error& problem) {
+  return problem.exit_status() == exit_status::host ? INT32_MAX : problem.exit_status();
 }
 
 }  // namespace
@@ -47,21 +43,33 @@ Startup::Startup(const JobSpec& spec, History history, Instant now)
     const std::vector<HostIndex> hosts = hosts_to_ask(spec.host_list.hosts, spec.request);
     wanted_.insert(hosts.begin(), hosts.end());
   }
+  if (spec.launch == Launch::handing_over || history_.is_queued) ask_spares();
   for (const HostIndex host : wanted_) ask(host);
 }
 
 void Startup::ask(HostIndex host) {
-  if (!asked_.insert(host).second) return;
+  if (asked_.contains(host)) return;
+  asked_.insert(host);
+  if (history_.unable.contains(host)) {
+    absent_.emplace(host, history_.unable.at(host));
+    return;
+  }
   awaited_.insert(host);
   to_ask_.push_back(host);
 }
 
 void Startup::ask_spares() {
   if (asked_.size() == facts_.size()) return;
-  for (HostIndex host = 0; host < facts_.size(); ++host) ask(host);
+  for (HostIndex host{}; host < facts_.size(); ++host) ask(host);
 }
 
-bool Startup::may_lack_hosts() const { return history_.attempt > 0 || spec_.restarts.min_hosts; }
+bool Startup::may_lack_hosts() const {
+  // Only a fixed number of ranks can leave a host over as a spare.
+  const bool may_use_spare =
+      (spec_.restarts.most > 0 || spec_.launch != Launch::here || spec_.waits()) &&
+      spec_.request.ranks;
+  return history_.attempt > 0 || spec_.restarts.min_hosts || may_use_spare;
+}
 
 Survey Startup::survey_for(HostIndex index) const {
   Survey survey = survey_of(spec_, index);
@@ -71,14 +79,20 @@ Survey Startup::survey_for(HostIndex index) const {
 }
 
 void Startup::receive(HostIndex host, FromAgent message, Instant now, Actions& actions) {
+  if (std::holds_alternative<Facts>(message) || std::holds_alternative<Staged>(message)) {
+    activities_.erase(host);
+  }
   std::visit(Overloaded{
+                 [&](const Busy& busy) { activities_[host] = printable(busy.activity, 400); },
                  [&](Facts& facts) { receive(host, std::move(facts)); },
                  [&](const ProbeResult& result) {
                    // Before the plan, it is a late one of the round before.
                    if (stage_ == Step::preparing && planned_.contains(host))
                      addresses_.value().record(host, result, now);
                  },
-                 [&](const FilesWanted& wanted) { receive(host, wanted, actions); },
+                 [&](const NeedsSource& need) { receive(host, need); },
+                 [&](const ClaimsHeld& answer) { receive(host, answer); },
+                 [&](const SetupOutput& output) { show_setup_output(host, output.lines, actions); },
                  [&](const Staged& staged) { receive(host, staged); },
                  [](const auto&) { throw ProtocolError("a message that belongs after the start"); },
              },
@@ -86,67 +100,46 @@ void Startup::receive(HostIndex host, FromAgent message, Instant now, Actions& a
 }
 
 void Startup::receive(HostIndex host, Facts facts) {
-  if (facts.round != history_.round || stage_ != Step::surveying || awaited_.erase(host) == 0) {
-    return;  // From a host that was given up for this plan; the next may use it.
-  }
-  const auto unfit = std::ranges::find_if(facts.problems, [this](const Problem& problem) {
-    return history_.attempt > 0 || problem.exit_status == exit_status::host;
+  // A host that was given up for this plan may answer late. The next plan may use it.
+  if (facts.round != history_.round || stage_ != Step::surveying || !awaited_.contains(host))
+    return;
+  awaited_.erase(host);
+  const auto unfit = std::ranges::find_if(facts.problems, [this](const Error& problem) {
+    return history_.attempt > 0 || problem.exit_status() == exit_status::host;
   });
   if (may_lack_hosts() && unfit != facts.problems.end()) {
-    host_failed(host, unfit->text);
+    host_failed(host, unfit->text());
     return;
+  }
+  const bool has_unfit_gpu =
+      std::ranges::any_of(facts.gpus, [](const Gpu& gpu) { return !gpu.unfit.empty(); });
+  if (wanted_.contains(host) && (has_unfit_gpu || describe_lack(spec_.host_list.hosts, host, facts,
+                                                                spec_.request, history_.usual))) {
+    lacks_gpus_ = true;
+  }
+  const auto is_others = [this](const HeldClaim& each) { return each.job != spec_.id; };
+  if (spec_.waits() && (std::ranges::any_of(facts.use.claims, is_others) ||
+                        !facts.use.programs.empty() || !facts.use.waiters.empty())) {
+    lacks_gpus_ = true;
   }
   facts_[host] = std::move(facts);
   wanted_present_ += wanted_.count(host);
 }
 
-void Startup::receive(HostIndex host, const FilesWanted& wanted, Actions& actions) {
-  if (stage_ != Step::preparing || !awaited_.contains(host) ||
-      std::ranges::any_of(wanted.files, [&](auto file) { return file >= spec_.staged.size(); })) {
-    throw ProtocolError("a request for files that were not offered");
-  }
-  actions.emplace_back(action::SendFiles{host, wanted.files});
-}
-
-void Startup::receive(HostIndex host, const Staged& staged) {
-  if (stage_ != Step::preparing || awaited_.erase(host) == 0) {
-    throw ProtocolError("files that were not offered");
-  }
-  if (staged.problem) {
-    problems_.emplace(host, *staged.problem);
-    return;
-  }
-  if (!staged.set_aside.empty()) {
-    notes_.emplace(host, formatted("files had changed there, and are kept as {}",
-                                   printable(list_some(staged.set_aside), 1000)));
-  }
-  if (spec_.project.sync) {
-    const std::string changes =
-        staged.copied + staged.removed == 0
-            ? "unchanged"
-            : formatted("{} copied, {} removed", count_of(staged.copied, "file"), staged.removed);
-    notes_.emplace(host, formatted("synced to {} ({})", printable(staged.folder, 1000), changes));
-    return;
-  }
-  std::vector<std::string> paths;
-  paths.reserve(spec_.project.files.size());
-  for (const ProjectFile& file : spec_.project.files) paths.push_back(printable(file.path));
-  notes_.emplace(host, formatted("{} {} {} {}", staged.copied > 0 ? "copied" : "using the copy of",
-                                 join(paths, " and "), staged.copied > 0 ? "to" : "in",
-                                 printable(staged.folder)));
-}
-
 void Startup::host_failed(HostIndex host, const std::string& reason) {
   if (!asked_.contains(host) || (stage_ != Step::surveying && !planned_.contains(host))) return;
   awaited_.erase(host);
+  claims_awaited_.erase(host);
   if (facts_[host]) wanted_present_ -= wanted_.count(host);
   facts_[host].reset();
-  absent_.emplace(host, Problem{.text = reason});
+  absent_.emplace(host, Error(ErrorCode::system, reason));
   plan_broken_ = stage_ != Step::surveying;
 }
 
 bool Startup::survey_is_over(Instant now) {
-  if (wanted_present_ == wanted_.size()) return true;
+  if (spec_.launch == Launch::handing_over || history_.is_queued) return awaited_.empty();
+  if (lacks_gpus_) ask_spares();
+  if (wanted_present_ == wanted_.size() && !lacks_gpus_) return true;
   if (may_lack_hosts() && (!absent_.empty() || !history_.absent.empty())) ask_spares();
   const auto was_absent = [this](HostIndex host) { return history_.absent.contains(host); };
   if (awaited_.empty()) return true;
@@ -159,11 +152,19 @@ void Startup::advance(Instant now, Actions& actions) {
   if (stage_ == Step::surveying && survey_is_over(now)) {
     awaited_.clear();
     make_the_plan();
-    const bool goes_on = problems_.empty() && plan_error_.empty() && !spec_.dry_run;
+    check_torch();
+    if (spec_.launch == Launch::handing_over && !planned_.empty()) widen_plan();
+    const bool goes_on = problems_.empty() && plan_error_.empty() && !spec_.dry_run && !is_refused_;
     stage_ = goes_on ? Step::preparing : Step::done;
-    goes_on ? prepare(actions) : say_notes(actions);
+    if (goes_on) {
+      claim(actions);
+      prepare(actions);
+    } else if (!blockage()) {
+      say_notes(actions);
+    }
   }
-  if (stage_ != Step::preparing || !awaited_.empty()) return;
+  if (stage_ == Step::preparing) answer_for_sources(now, actions);
+  if (stage_ != Step::preparing || !awaited_.empty() || !claims_awaited_.empty()) return;
   if (!plan_broken_ && !addresses_.value().settled(now)) return;
   stage_ = Step::done;
   if (plan_broken_) {
@@ -171,7 +172,7 @@ void Startup::advance(Instant now, Actions& actions) {
     return;
   }
   for (auto& [host, problem] : addresses_->problems()) problems_.emplace(host, std::move(problem));
-  say_notes(actions);
+  if (!is_refused()) say_notes(actions);
 }
 
 std::optional<Plan> Startup::choose_plan() {
@@ -189,9 +190,15 @@ std::optional<Plan> Startup::choose_plan() {
     throw UsageError(
         formatted("that leaves {}, and --min-hosts is {}", count_of(present, "host"), *least));
   }
-  if (present >= spec_.restarts.min_hosts.value_or(wanted_.size())) {
+  // Where GPUs set the limit, every host is asked, though the job may not need them all.
+  const PlanRequest& request = spec_.request;
+  const bool gpus_decide =
+      request.ranks && (request.gpus_per_rank.value_or(0) > 0 || !request.worlds.empty() ||
+                        count_usable_gpus(hosts, facts_, request) >= *request.ranks);
+  if (present >= spec_.restarts.min_hosts.value_or(gpus_decide ? 1 : wanted_.size())) {
     Plan plan = make_plan(hosts, facts_, spec_.request);
-    if (spec_.restarts.min_hosts || plan.world_size() == history_.usual.value().world_size())
+    if (spec_.restarts.min_hosts || !history_.usual ||
+        plan.world_size() == history_.usual->world_size())
       return plan;
   }
   throw UsageError(
@@ -202,7 +209,9 @@ std::optional<Plan> Startup::choose_plan() {
 void Startup::make_the_plan() {
   std::set<HostIndex> concerned = asked_;
   try {
-    if (auto plan = choose_plan()) {
+    std::optional<Plan> plan = choose_plan();
+    if (plan) plan = fit_around_others(std::move(*plan));
+    if (plan) {
       plan_ = std::move(*plan);
       for (const Node& node : plan_.nodes) planned_.insert(node.host);
       concerned = planned_;
@@ -216,15 +225,22 @@ void Startup::make_the_plan() {
   } catch (const UsageError& error) {
     plan_error_ = error.what();
   }
-  if (planned_.empty()) problems_.insert(absent_.begin(), absent_.end());
+  if (is_refused_) {
+    // What would keep the job from starting is said now, and not after the wait.
+    concerned.clear();
+    for (const Node& node : ideal_.value().nodes) concerned.insert(node.host);
+  } else if (planned_.empty()) {
+    problems_.insert(absent_.begin(), absent_.end());
+  }
   for (const HostIndex host : concerned) {
     const std::optional<Facts>& facts = facts_[host];
     if (!facts) continue;
-    for (const std::string& note : facts->notes) notes_.emplace(host, note);
-    for (const Problem& problem : facts->problems) {
+    for (const Error& note : facts->notes) notes_.emplace(host, note.text());
+    note_gpus(host, *facts);
+    for (const Error& problem : facts->problems) {
       // A dry run is for the plan, which a program that is not there yet does not change.
-      if (spec_.dry_run && problem.exit_status != exit_status::host) {
-        notes_.emplace(host, problem.text);
+      if (spec_.dry_run && problem.exit_status() != exit_status::host) {
+        notes_.emplace(host, problem.text());
       } else {
         problems_.emplace(host, problem);
       }
@@ -232,28 +248,65 @@ void Startup::make_the_plan() {
   }
 }
 
-void Startup::prepare(Actions& actions) {
-  addresses_.emplace(plan_, facts_, spec_.network);
-  for (auto& [host, probe] : addresses_->probes()) {
-    actions.emplace_back(action::Send{{host}, std::move(probe)});
+void Startup::note_gpus(HostIndex host, const Facts& facts) {
+  const auto node = std::ranges::find(plan_.nodes, host, &Node::host);
+  for (const Gpu& gpu : facts.gpus) {
+    if (!gpu.unfit.empty()) {
+      notes_.emplace(host,
+                     formatted("GPU {} is unfit, and gets no rank: {}", gpu.index, gpu.unfit));
+    }
+    // The warnings are about what seldom changes, so a restart does not repeat them.
+    const bool is_used = node != plan_.nodes.end() &&
+                         std::ranges::count(node->gpus, gpu.index, &VisibleGpu::index) > 0;
+    if (!is_used || history_.attempt > 0) continue;
+    for (const std::string& warning : gpu.warnings)
+      notes_.emplace(host, formatted("GPU {} {}", gpu.index, warning));
   }
-  for (const Node& node : plan_.nodes) {
-    if (facts_[node.host].value().needs_copy) awaited_.insert(node.host);
+  if (plan_error_.empty() || !history_.usual) return;
+  if (auto lack =
+          describe_lack(spec_.host_list.hosts, host, facts, spec_.request, history_.usual)) {
+    notes_.emplace(host, std::move(*lack));
   }
-  actions.emplace_back(action::Send{{awaited_.begin(), awaited_.end()}, Stage{spec_.staged}});
 }
 
 void Startup::say_notes(Actions& actions) const {
   for (const auto& [text, hosts] :
-       group_by_text(absent_, [](const Problem& each) { return each.text; })) {
+       group_by_text(absent_, [](const Error& each) { return each.text(); })) {
     if (!problems_.empty()) break;
     actions.emplace_back(action::Say{
         Tone::warning,
         formatted("going on without {}: {}", names_of(hosts), printable(first_line(text), 400))});
   }
-  for (const std::string& note : plan_.notes) actions.emplace_back(action::Say{Tone::note, note});
+  if (problems_.empty() && plan_error_.empty()) say_hosts_left_out(actions);
+  for (const std::string& note : plan_.notes) {
+    if (!history_.usual || plan_.notes != history_.usual->notes)
+      actions.emplace_back(action::Say{Tone::note, note});
+  }
   for (const auto& [text, hosts] : group_by_text(notes_, std::identity())) {
     actions.emplace_back(action::Say{Tone::note, formatted("{}: {}", names_of(hosts), text)});
+  }
+}
+
+void Startup::say_hosts_left_out(Actions& actions) const {
+  const std::vector<Host>& hosts = spec_.host_list.hosts;
+  std::map<HostIndex, std::string> lacking;
+  std::set<HostIndex> explained;
+  for (HostIndex host{}; host < hosts.size(); ++host) {
+    if (hosts[host].is_only_head) explained.insert(host);
+    if (planned_.contains(host) || hosts[host].is_only_head) continue;
+    const auto lack = facts_[host]
+                          ? describe_lack(hosts, host, *facts_[host], spec_.request, history_.usual)
+                          : std::nullopt;
+    if (lack) lacking[host] = *lack;
+    if (lack || absent_.contains(host)) explained.insert(host);
+  }
+  for (const auto& [text, group] : group_by_text(lacking, std::identity())) {
+    actions.emplace_back(
+        action::Say{Tone::warning, formatted("going on without {}: {}", names_of(group), text)});
+  }
+  if (history_.attempt > 0) return;
+  for (std::string& note : describe_unused_hosts(spec_, plan_, std::move(explained))) {
+    actions.emplace_back(action::Say{Tone::note, std::move(note)});
   }
 }
 
@@ -268,7 +321,11 @@ std::string Startup::names_of(const std::vector<HostIndex>& hosts) const {
 History Startup::history() const {
   History next = history_;
   ++next.round;
-  if (!next.usual && absent_.empty()) next.usual = plan_;
+  if (is_refused_) ++next.conflicts;
+  if (!next.usual && absent_.empty() && !is_refused_ && !planned_.empty()) next.usual = plan_;
+  // A job that has moved to free hosts is to stay there.
+  if (spec_.waits() && !is_refused_ && next.usual && next.usual->world_size() == plan_.world_size())
+    next.usual = plan_;
   for (const HostIndex host : planned_) next.absent.erase(host);
   for (const auto& [host, problem] : absent_) next.absent.insert(host);
   if (absent_.empty()) next.absent.clear();
@@ -280,7 +337,7 @@ std::optional<Failure> Startup::failure() const {
     if (plan_error_.empty()) return std::nullopt;
     return Failure{FailureKind::usage, exit_status::usage, plan_error_};
   }
-  const Groups groups = group_by_text(problems_, [](const Problem& each) { return each.text; });
+  const Groups groups = group_by_text(problems_, [](const Error& each) { return each.text(); });
   std::string report = "no rank was started:";
   for (const auto& [text, hosts] : groups) {
     std::string lead = formatted("\n  {}: ", names_of(hosts));
@@ -292,79 +349,29 @@ std::optional<Failure> Startup::failure() const {
   const auto& [host, worst] = *std::ranges::max_element(
       problems_, {}, [](const auto& entry) { return urgency(entry.second); });
   return Failure{
-      .kind = worst.exit_status == exit_status::host ? FailureKind::host : FailureKind::usage,
-      .exit_code = worst.exit_status,
+      .kind = worst.exit_status() == exit_status::host ? FailureKind::host : FailureKind::usage,
+      .exit_code = worst.exit_status(),
       .reason = report,
       .host = spec_.host_list.hosts[host].name};
 }
 
-std::uint16_t Startup::master_port() const {
-  const HostIndex host = plan_.nodes.front().host;
-  const auto chosen = parse_unsigned(user_variables(spec_, host)["MASTER_PORT"]);
-  return chosen > 0U && chosen <= UINT16_MAX ? static_cast<std::uint16_t>(*chosen)
-                                             : facts_[host].value().free_port;
-}
-
-std::optional<StoreOrder> Startup::store_order(const InterfaceAddress& master) const {
-  const HostIndex host = plan_.nodes.front().host;
-  Variables chosen = user_variables(spec_, host);
-  if (!spec_.serves_store || plan_.is_pool || chosen["TORCHELASTIC_USE_AGENT_STORE"] == "False")
-    return std::nullopt;
-  // Scripts often put "localhost" in MASTER_ADDR. One from the user, or behind NAT, may be any.
-  const bool any = chosen.contains("MASTER_ADDR") || master.interface.empty();
-  StoreOrder order{.port = master_port()};
-  for (const InterfaceAddress& each : facts_[host].value().addresses) {
-    if (any || each.address == master.address || each.interface == "lo")
-      order.listen_on.push_back(each.address);
-  }
-  for (const Node& node : plan_.nodes) {
-    const Facts& facts = facts_[node.host].value();
-    for (const InterfaceAddress& each : facts.addresses) order.admitted.push_back(each.address);
-    if (!facts.listed_address.empty()) order.admitted.push_back(facts.listed_address);
-  }
-  return order;
-}
-
-std::vector<std::pair<HostIndex, Start>> Startup::start_messages() const {
-  const std::vector<InterfaceAddress> addresses = addresses_.value().addresses();
-  const Facts& first = facts_[plan_.nodes.front().host].value();
-  const std::optional<StoreOrder> store = store_order(addresses.front());
-  const Attempt attempt{.job_id = spec_.id,
-                        .number = history_.attempt,
-                        .max_restarts = spec_.restarts.most,
-                        .master_address = addresses.front().address,
-                        .master_port = master_port(),
-                        .second_port = first.second_port,
-                        .serves_store = store.has_value()};
-  const std::string mapping = process_mapping(plan_);
-  std::vector<std::pair<HostIndex, Start>> messages;
-  for (std::size_t at = 0; at < plan_.nodes.size(); ++at) {
-    const Node& node = plan_.nodes[at];
-    Start start = start_message(plan_, node, facts_[node.host].value(), addresses[at], attempt);
-    // A firewall may leave the user no choice but to name the first two.
-    const Variables chosen = user_variables(spec_, node.host);
-    for (const char* name : {"MASTER_ADDR", "MASTER_PORT", "ROLE_NAME", "TORCHELASTIC_RUN_ID"}) {
-      if (chosen.contains(name)) start.variables.erase(name);
-    }
-    if (at == 0) start.store = store;
-    start.process_mapping = mapping;
-    start.binding = spec_.binding;
-    start.stdin_rank = spec_.stdin_rank;
-    start.terminal = spec_.terminal;
-    start.terminal_for_rank_0 = spec_.terminal_for_rank_0;
-    start.output_credit = static_cast<std::uint32_t>(
-        std::clamp(credit_bytes_in_all / plan_.nodes.size(), credit_bytes_min, credit_bytes_max));
-    messages.emplace_back(node.host, std::move(start));
-  }
-  return messages;
-}
-
 std::string Startup::describe_wait() const {
+  const auto activity_of = [this](HostIndex host) {
+    return activities_.contains(host) ? std::string_view(activities_.at(host)) : "";
+  };
+  // The hosts that are at the same point as the first stand for all.
+  const std::string_view activity = awaited_.empty() ? "" : activity_of(*awaited_.begin());
   std::vector<std::string> awaited;
-  awaited.reserve(awaited_.size());
-  for (const HostIndex host : awaited_) awaited.push_back(spec_.host_list.hosts[host].name);
+  for (const HostIndex host : awaited_) {
+    if (activity_of(host) == activity) awaited.push_back(spec_.host_list.hosts[host].name);
+  }
   const std::string names = list_some(awaited, 4);
+  if (!activity.empty()) {
+    return formatted("waiting for {}, which {} {}", names, awaited.size() == 1 ? "is" : "are",
+                     activity);
+  }
   if (stage_ == Step::surveying) return "connecting to " + names;
+  if (awaited_.empty() && !claims_awaited_.empty()) return "claiming GPUs";
   return awaited_.empty() ? "testing the network between the hosts" : "copying files to " + names;
 }
 

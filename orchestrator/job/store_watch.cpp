@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -13,7 +13,15 @@ constexpr Duration round_interval = 1s;
 }  // namespace
 
 void StoreWatch::update(const StoreState& state) {
-  if (!state.refused.empty() && !std::exchange(refusal_told_, true)) {
+  if (state.dropped != dropped_) {
+    dropped_ = state.dropped;
+    context_.say(Tone::error,
+                 formatted("PyTorch's store hung up on a client: {}\n"
+                           "send less at a time, or let PyTorch serve it: --store rank0",
+                           printable(dropped_)));
+  }
+  if (!state.refused.empty() && !refusal_told_) {
+    refusal_told_ = true;
     context_.say(
         Tone::warning,
         formatted("PyTorch's store turned away {}, which is no address of the job's hosts\n"
@@ -34,7 +42,7 @@ void StoreWatch::tick() {
   // A wait that has lasted long needs no prompt news.
   next_round_ =
       context_.now + round_interval + std::min<Clock::duration>((context_.now - *since_) / 10, 30s);
-  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+  for (Rank rank{}; rank < plan_.world_size(); ++rank) {
     if (!joined_.contains(rank)) awaited_.insert(plan_.node_of(rank).host);
   }
   context_.send({awaited_.begin(), awaited_.end()}, AskStoreClients{port_});
@@ -42,9 +50,11 @@ void StoreWatch::tick() {
 
 void StoreWatch::receive(HostIndex host, const StoreClients& clients) {
   joined_.insert(clients.ranks.begin(), clients.ranks.end());
-  if (awaited_.erase(host) == 0 || !awaited_.empty() || joined_.empty()) return;
+  if (!awaited_.contains(host)) return;
+  awaited_.erase(host);
+  if (!awaited_.empty() || joined_.empty()) return;
   missing_.clear();
-  for (Rank rank = 0; rank < plan_.world_size(); ++rank) {
+  for (Rank rank{}; rank < plan_.world_size(); ++rank) {
     if (!joined_.contains(rank)) missing_.push_back(rank);
   }
 }

@@ -1,3 +1,4 @@
+// Explains what goes wrong at PyTorch's store.
 #pragma once
 
 #include <set>
@@ -17,17 +18,20 @@ class StoreWatch {
   void receive(HostIndex host, const StoreClients& clients);
   void tick();
   [[nodiscard]] std::optional<WaitingStatus> waiting() const;
+  /// Says why the store hung up on a client, or is empty.
+  [[nodiscard]] const std::string& dropped() const { return dropped_; }
 
  private:
   Context& context_;
   const Plan& plan_;
   std::uint16_t port_;
   bool refusal_told_ = false;
-  std::optional<Instant> since_;  ///< While some ranks have joined, but not all.
+  std::string dropped_;
+  std::optional<Instant> since_;  ///< This is set while only some ranks have joined.
   Instant next_round_;
   std::set<HostIndex> awaited_;
   std::set<Rank> joined_;
-  std::vector<Rank> missing_;  ///< As of the last whole round.
+  std::vector<Rank> missing_;  ///< The last whole round found these missing.
 };
 
 }  // namespace trun

@@ -83,7 +83,8 @@ void StdinReader::advance() {
   shared_->wanted = true;
   shared_->wake.notify_one();
   // Detached, because nothing can interrupt its read.
-  if (!std::exchange(started_, true)) std::thread(&Shared::run, shared_).detach();
+  if (!started_) std::thread(&Shared::run, shared_).detach();
+  started_ = true;
 }
 
 }  // namespace trun

@@ -1,10 +1,11 @@
+// Reads the launcher's stdin as fast as a rank takes it.
 #pragma once
 
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "transport/event_loop.hpp"
+#include "transport/io/event_loop.hpp"
 
 namespace trun {
 
@@ -18,7 +19,7 @@ class StdinReader {
   StdinReader& operator=(const StdinReader&) = delete;
   ~StdinReader();
 
-  /// For a new attempt, whose rank goes on with what has not been read yet.
+  /// Begins a new attempt, whose rank goes on with what has not been read yet.
   void withdraw_credit() { credit_ = 0; }
   void allow(std::size_t bytes);
 
@@ -29,7 +30,7 @@ class StdinReader {
 
   std::function<void(std::string)> on_input_;
   std::shared_ptr<Shared> shared_;
-  std::optional<std::string> chunk_;  ///< Read, and not passed on yet. An empty one stays.
+  std::optional<std::string> chunk_;  ///< This waits to be passed on. An empty one stays.
   std::size_t credit_ = 0;
   bool reading_ = false;
   bool started_ = false;

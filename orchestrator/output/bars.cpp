@@ -1,6 +1,6 @@
 #include "orchestrator/output/bars.hpp"
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -39,8 +39,10 @@ void Bars::Screen::write(char letter) {
   }
   const std::size_t start =
       row.size() - (row.size() > 2 && row.substr(row.size() - 3, 2) == "\x1b[" ? 3 : 1);
-  if (letter != '\x1b' && !row.ends_with("\x1b[") && std::exchange(at_start, false))
+  if (letter != '\x1b' && !row.ends_with("\x1b[") && at_start) {
+    at_start = false;
     row.erase(0, start);
+  }
 }
 
 std::string Bars::Screen::move_down() {
@@ -95,6 +97,23 @@ std::vector<std::string> Bars::rows(std::span<const std::optional<std::string>> 
   }
   if (count > rows_shown_max) shown.push_back(formatted("... and {} more", count - rows_shown_max));
   return shown;
+}
+
+std::optional<std::string> thin_out_updates(std::string_view line) {
+  constexpr std::size_t updates_max = 20;
+  constexpr std::size_t steps_kept = 4;
+  // Ordinary lines are many, and are told by one search.
+  if (!contains(line, "\r")) return std::nullopt;
+  const std::string_view text = line.substr(0, line.find_last_not_of("\r\n") + 1);
+  std::vector<std::string_view> updates = split(text, '\r');
+  std::erase(updates, std::string_view());
+  if (updates.size() <= updates_max) return std::nullopt;
+  std::string kept;
+  for (std::size_t step = 0; step <= steps_kept; ++step) {
+    if (step > 0 || text.starts_with('\r')) kept += '\r';
+    kept += updates[step * (updates.size() - 1) / steps_kept];
+  }
+  return kept.append(line.substr(text.size()));
 }
 
 }  // namespace trun

@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/text.hpp"
 #include "orchestrator/output/prefix.hpp"
 #include "orchestrator/output/terminal.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
 namespace {
@@ -31,7 +31,9 @@ bool same_destination(int a, int b) {
 
 std::string as_own_words(std::string_view text) {
   std::string words;
-  for (const std::string_view line : split(text, '\n')) words += formatted("trun: {}\n", line);
+  for (const std::string_view line : split(text, '\n')) {
+    words += formatted("trun: {}\n", printable(line, SIZE_MAX));
+  }
   return words;
 }
 
@@ -73,19 +75,24 @@ void Console::open(const Plan& plan, const std::string& log_folder, std::uint32_
   const auto passes = [](const auto& filter, std::size_t at) {
     return !filter || (at < filter->size() && (*filter)[at]);
   };
-  for (Rank rank = 0; rank < shown.size(); ++rank) {
+  for (Rank rank{}; rank < shown.size(); ++rank) {
     shown[rank] = passes(options_.shown_ranks, rank) &&
                   passes(options_.shown_local_ranks, plan.ranks[rank].local_rank);
+    if (options_.stdin_rank_chosen && rank == options_.stdin_rank) shown[rank] = true;
   }
-  const std::string copy_folder =
+  logs_.folder = log_folder;
+  copies_.folder =
       options_.log_dir.empty() ? "" : formatted("{}/attempt_{}", options_.log_dir, attempt);
   LineStyle style{
       .prompting_rank = options_.stdin_rank,
       .prompt_delay = options_.stdin_rank_chosen ? chosen_prompt_delay : default_prompt_delay,
       .fold = options_.fold,
-      .unsplit_rank = plan.is_pool ? std::optional<Rank>(0) : std::nullopt};
+      .hides_transcripts = options_.has_transcripts};
+  for (const Role& role : plan.roles) {
+    if (role.is_single) style.unsplit_rank = plan.ranks_of(role).front();
+  }
   const auto restyle = [&](Writer& writer, const LineStyle& own) {
-    writer.save_in(log_folder, copy_folder);
+    writer.save_in(logs_, copies_);
     writer.edit([own](LineAssembler& lines) {
       lines.finish();
       lines.set_style(own);
@@ -115,10 +122,10 @@ void Console::say(std::string_view text) {
 }
 
 void Console::show_progress(const std::string& text) {
-  if (!shows_progress_ || std::exchange(progress_, text) == text) return;
-  writers_.back().edit([line = text.empty() ? "" : "trun: " + text](LineAssembler& lines) {
-    lines.set_progress(line);
-  });
+  if (!shows_progress_ || progress_ == text) return;
+  progress_ = text;
+  writers_.back().edit([line = text.empty() ? "" : "trun: " + printable(text, SIZE_MAX)](
+                           LineAssembler& lines) { lines.set_progress(line); });
 }
 
 void Console::when_said(Callback done) {
@@ -126,7 +133,8 @@ void Console::when_said(Callback done) {
 }
 
 void Console::warn_of_disk(std::string_view text) {
-  if (!std::exchange(disk_failed_, true)) say(text);
+  if (!disk_failed_) say(text);
+  disk_failed_ = true;
 }
 
 void Console::note_typed_line() { edit_all(&LineAssembler::note_typed_line); }
@@ -136,10 +144,12 @@ void Console::note_input_ended() {
 }
 
 void Console::check_stdout() {
-  // Acts on the second look, so that a job that is just ending keeps its own exit status.
+  // This acts on the second look, so that a job that is just ending keeps its own exit status.
   pollfd out{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
   const bool gone = ::poll(&out, 1, 0) == 1 && out.revents == POLLERR;
-  if (std::exchange(reader_was_gone_, gone) && gone) hooks_.on_stdout_closed();
+  const bool is_second_look = reader_was_gone_;
+  reader_was_gone_ = gone;
+  if (gone && is_second_look) hooks_.on_stdout_closed();
 }
 
 void Console::on_write_failure(int descriptor, int error) {
@@ -160,45 +170,44 @@ void Console::edit_all(const std::function<void(LineAssembler&)>& step) {
   for (Writer& writer : writers_) writer.edit(step);
 }
 
-void Console::finish(std::string last_words, bool may_abandon, Callback done) {
-  last_words_ = std::move(last_words);
+void Console::finish(std::string final_text, bool may_abandon, Callback done) {
+  final_text_ = std::move(final_text);
   done_ = std::move(done);
   edit_all(&LineAssembler::finish);
   writes_awaited_ = 2 + static_cast<int>(driver_writer_.size());
   for (Writer& writer : driver_writer_) {
-    writer.when_written([this, post = loop_.poster()] {
-      post([this] {
-        if (--writes_awaited_ == 0) done_();
-      });
-    });
+    writer.when_written([this, post = loop_.poster()] { post([this] { count_final_write(); }); });
   }
   writers_.front().when_written([this, post = loop_.poster()] {
     post([this] {
-      say_last_words();
-      if (--writes_awaited_ == 0) done_();
+      say_final_text();
+      count_final_write();
     });
   });
   watch_for_stall(may_abandon);
 }
 
-void Console::say_last_words() {
-  if (!last_words_) return;
-  if (!last_words_->empty()) say(*last_words_);
-  last_words_.reset();
-  when_said([this] {
-    if (--writes_awaited_ == 0) done_();
-  });
+void Console::count_final_write() {
+  --writes_awaited_;
+  if (writes_awaited_ == 0) done_();
+}
+
+void Console::say_final_text() {
+  if (!final_text_) return;
+  if (!final_text_->empty()) say(*final_text_);
+  final_text_.reset();
+  when_said([this] { count_final_write(); });
 }
 
 void Console::watch_for_stall(bool may_abandon) {
   const auto progress = [this] { return writers_.front().progress() + writers_.back().progress(); };
   stall_timer_.start(stall_time, [this, may_abandon, progress, before = progress()] {
     const bool stalled = progress() == before;
-    if (stalled && may_abandon && !last_words_) {
+    if (stalled && may_abandon && !final_text_) {
       done_();
       return;
     }
-    if (stalled) say_last_words();
+    if (stalled) say_final_text();
     watch_for_stall(may_abandon);
   });
 }

@@ -1,32 +1,35 @@
+// Everything that the launcher prints or saves of a job's output.
 #pragma once
 
 #include <deque>
 
 #include "orchestrator/output/writer.hpp"
 #include "orchestrator/plan/plan.hpp"
-#include "transport/event_loop.hpp"
+#include "transport/io/event_loop.hpp"
 
 namespace trun {
 
 struct ConsoleOptions {
-  std::optional<std::string> prefix;  ///< By default the standard one, or none for a lone rank.
-  std::optional<std::vector<bool>> shown_ranks;  ///< By rank; those past its end are hidden.
-  std::optional<Rank> stdin_rank = 0;
-  bool stdin_rank_chosen = false;  ///< By the user, who then expects prompts from it.
+  std::optional<std::string> prefix;             ///< Without one, only a lone rank has no prefix.
+  std::optional<std::vector<bool>> shown_ranks;  ///< Ranks past its end are hidden.
+  std::optional<Rank> stdin_rank = Rank{0};
+  bool stdin_rank_chosen = false;  ///< If the user chose it, they expect its prompts.
   bool fold = false;
   std::optional<std::vector<bool>> shown_local_ranks;
-  std::string log_dir;                ///< For a second copy of the logs, laid out as torchrun does.
+  std::string log_dir;  ///< This gets a copy of the logs, in torchrun's layout.
+  std::optional<std::uint64_t> log_bytes_max;  ///< This limits each file of the logs.
   int driver_output_descriptor = -1;  ///< If set, rank 0's stdout goes there, byte for byte.
+  bool has_transcripts = false;       ///< The stdout of the ranks but 0 then goes only to the logs.
 };
 
-/// With "trun: " before each line, and a newline at the end.
+/// Makes each line printable, puts "trun: " before it, and ends the last with a newline.
 [[nodiscard]] std::string as_own_words(std::string_view text);
 
 /// The launcher's stdout and stderr, and the ranks' log files. Where the two lead to different
 /// places, a stalled reader of one does not hold back the other.
 class Console {
  public:
-  /// Called from the loop.
+  /// These are called from the loop.
   struct Hooks {
     std::function<void(HostIndex, OutputCredit)> on_written;
     Callback on_stdout_closed;
@@ -38,9 +41,9 @@ class Console {
   void open(const Plan& plan, const std::string& log_folder, std::uint32_t attempt);
   void print(HostIndex host, Output output);
   void say(std::string_view text);
-  /// Only on a terminal: a line below all else, until it is replaced. Empty removes it.
+  /// Keeps a line below all else on a terminal. An empty text removes it.
   void show_progress(const std::string& text);
-  /// From the loop, once all that was said is written.
+  /// Calls `done` from the loop, once all that was said is written.
   void when_said(Callback done);
   /// Only the first such warning is shown.
   void warn_of_disk(std::string_view text);
@@ -50,29 +53,32 @@ class Console {
   /// Notices a closed stdout even while no rank prints.
   void check_stdout();
 
-  /// Writes all that is left, and `last_words` after it or as soon as stdout stalls.
+  /// Writes all that is left, and `final_text` after it or as soon as stdout stalls.
   /// With `may_abandon`, a stalled reader is not waited for; the logs are complete all the same.
-  void finish(std::string last_words, bool may_abandon, Callback done);
+  void finish(std::string final_text, bool may_abandon, Callback done);
 
  private:
   void add_writer(std::deque<Writer>& writers, int descriptor);
   void on_write_failure(int descriptor, int error);
   void edit_all(const std::function<void(LineAssembler&)>& step);
-  void say_last_words();
+  void count_final_write();
+  void say_final_text();
   void watch_for_stall(bool may_abandon);
 
   EventLoop& loop_;
   ConsoleOptions options_;
   Hooks hooks_;
-  std::deque<Writer> writers_;        ///< For stdout and then stderr, or one for both.
-  std::deque<Writer> driver_writer_;  ///< One, or none.
+  LogPlace logs_{.file_bytes_max = options_.log_bytes_max};
+  LogPlace copies_{.has_folder_per_rank = true, .file_bytes_max = options_.log_bytes_max};
+  std::deque<Writer> writers_;        ///< The first has stdout, and the last stderr.
+  std::deque<Writer> driver_writer_;  ///< There is one at most.
   bool shows_progress_;
   std::string progress_;
   std::uint64_t unwritten_bytes_ = 0;
   bool disk_failed_ = false;
   bool reader_was_gone_ = false;
 
-  std::optional<std::string> last_words_;
+  std::optional<std::string> final_text_;
   int writes_awaited_ = 0;
   Callback done_;
   Timer stall_timer_;

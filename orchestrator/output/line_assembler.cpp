@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -16,7 +16,7 @@ constexpr Duration terminal_delay = 50ms;
 void LineAssembler::set_style(LineStyle style) {
   style_ = std::move(style);
   verbatim_ = style_.prefixes.size() == 1 && style_.prefixes.front() == "";
-  line_folder_ = LineFolder(static_cast<std::size_t>(
+  line_merger_ = LineMerger(static_cast<std::size_t>(
       std::ranges::count_if(style_.prefixes, &std::optional<std::string>::has_value)));
 }
 
@@ -24,6 +24,7 @@ void LineAssembler::add(const Output& output, Instant now) {
   const Source source{output.rank, output.stream};
   const std::string_view bytes = output.bytes;
   if (!style_.prefixes.at(output.rank)) return;
+  if (style_.hides_transcripts && output.rank != 0 && output.stream == Stream::out) return;
   if (verbatim_) {
     shown_ += bytes;
     if (!bytes.empty()) open_line_ = bytes.ends_with('\n') ? std::nullopt : std::optional(source);
@@ -90,12 +91,16 @@ void LineAssembler::end_line(Source source, std::string_view rest) {
 
 void LineAssembler::show(Source source, std::string_view bytes) {
   if (bytes.empty()) return;
+  const std::string& prefix = style_.prefixes[source.first].value();
+  // Without a prefix, stdout may be data.
+  const bool may_thin = !style_.terminal && (source.second == Stream::err || !prefix.empty());
+  const std::optional<std::string> thinned = may_thin ? thin_out_updates(bytes) : std::nullopt;
+  if (thinned) bytes = *thinned;
   if (style_.fold && open_line_ != source && bytes.ends_with('\n')) {
-    line_folder_.add(source.first, bytes, now_);
+    line_merger_.add(source.first, bytes, now_);
     return;
   }
   if (style_.fold) show_folded(Instant::max());
-  const std::string& prefix = style_.prefixes[source.first].value();
   if (open_line_ != source) {
     if (open_line_) shown_ += '\n';
     shown_ += prefix;
@@ -111,8 +116,9 @@ void LineAssembler::show(Source source, std::string_view bytes) {
 }
 
 void LineAssembler::show_folded(Instant now) {
-  while (const auto line = line_folder_.take_due(now)) {
-    if (std::exchange(open_line_, std::nullopt)) shown_ += '\n';
+  while (const auto line = line_merger_.take_due(now)) {
+    if (open_line_) shown_ += '\n';
+    open_line_.reset();
     shown_ += line->ranks.size() == 1 ? style_.prefixes[line->ranks.front()].value()
                                       : formatted("[{}] ", format_ranges(line->ranks));
     shown_ += line->text;
@@ -134,7 +140,8 @@ std::string& LineAssembler::shown() {
 
 void LineAssembler::say(std::string_view text) {
   show_folded(Instant::max());
-  if (std::exchange(open_line_, std::nullopt)) shown_ += '\n';
+  if (open_line_) shown_ += '\n';
+  open_line_.reset();
   shown_ += text;
 }
 
@@ -143,7 +150,7 @@ void LineAssembler::note_typed_line() {
 }
 
 std::optional<Instant> LineAssembler::next_due() const {
-  Instant due = line_folder_.next_due();
+  Instant due = line_merger_.next_due();
   if (style_.terminal || style_.prompting_rank) {
     for (const auto& [source, line] : unfinished_) due = std::min(due, line.due);
   }

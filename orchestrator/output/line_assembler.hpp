@@ -1,20 +1,22 @@
+// Turns the ranks' bytes into whole lines with prefixes.
 #pragma once
 
 #include <map>
 
 #include "orchestrator/output/bars.hpp"
-#include "orchestrator/output/line_folder.hpp"
-#include "transport/agent_messages.hpp"
+#include "orchestrator/output/line_merger.hpp"
+#include "transport/protocol/agent/output.hpp"
 
 namespace trun {
 
 /// A progress bar may never print a newline, so a longer line is split.
 inline constexpr std::size_t line_bytes_max = std::size_t{4} << 20;
-/// The unfinished lines of all ranks together; past it, a line that grows is split at once.
+/// This limits the unfinished lines of all ranks together. Past it, a line that grows is split at
+/// once.
 inline constexpr std::size_t held_bytes_max = std::size_t{128} << 20;
 
 struct LineStyle {
-  /// For each rank; none for a rank that is not shown.
+  /// A rank that is not shown has none.
   std::vector<std::optional<std::string>> prefixes{};
   bool terminal = false;
   /// Off a terminal, only this rank's unfinished lines show early, once they have rested this long.
@@ -23,6 +25,7 @@ struct LineStyle {
   bool fold = false;
   bool redraws = false;                ///< The terminal can move its cursor.
   std::optional<Rank> unsplit_rank{};  ///< A pool's driver, whose lines may be whole results.
+  bool hides_transcripts = false;      ///< Of stdout, only rank 0's is shown.
 };
 
 /// Turns ranks' bytes into what one destination shows: whole lines with their prefixes, never two
@@ -33,9 +36,9 @@ class LineAssembler {
   void stop_prompting() { style_.prompting_rank.reset(); }
 
   void add(const Output& output, Instant now);
-  /// trun's own words, on a line of their own.
+  /// Puts trun's own words on a line of their own.
   void say(std::string_view text);
-  /// A line that stays below all output on a terminal; empty for none.
+  /// Keeps a line below all output on a terminal. An empty text removes it.
   void set_progress(std::string text) { progress_ = std::move(text); }
   /// The terminal has echoed the user's newline.
   void note_typed_line();
@@ -47,7 +50,7 @@ class LineAssembler {
   void finish();
 
   [[nodiscard]] std::size_t bytes_ready() const { return shown_.size(); }
-  /// The bytes to write, with the progress bars drawn below them. The caller clears it.
+  /// Returns the bytes to write, with the progress bars drawn below them. The caller clears it.
   [[nodiscard]] std::string& shown();
 
  private:
@@ -70,10 +73,10 @@ class LineAssembler {
   std::optional<Source> open_line_;  ///< Whose line the cursor is in.
   std::string shown_;
   Bars bars_;
-  LineFolder line_folder_;
+  LineMerger line_merger_;
   Instant now_;
   std::string progress_;
-  std::vector<std::string> drawn_;  ///< The rows at the bottom of the terminal.
+  std::vector<std::string> drawn_;  ///< These rows are at the bottom of the terminal.
 };
 
 }  // namespace trun

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -21,7 +21,9 @@ std::string prefix_of(std::string_view pattern, const Plan& plan, Rank rank) {
     const std::string_view field =
         pattern.substr(0, std::min(pattern.find('}'), pattern.size()) + 1);
     if (field == "{rank}") {
-      prefix += std::to_string(rank);
+      prefix += std::to_string(plan.role_of(rank).is_gang ? plan.ranks[rank].index_in_role : rank);
+    } else if (field == "{role}") {
+      prefix += plan.role_of(rank).name;
     } else if (field == "{host}") {
       prefix += plan.node_of(rank).name;
     } else if (field == "{local_rank}") {
@@ -29,13 +31,20 @@ std::string prefix_of(std::string_view pattern, const Plan& plan, Rank rank) {
     } else if (field == "{node_rank}") {
       prefix += std::to_string(plan.ranks[rank].node);
     } else {
-      throw UsageError(
-          formatted("unknown field {}; use {{rank}}, {{host}}, {{local_rank}} or {{node_rank}}",
-                    quote(field)));
+      throw UsageError(formatted(
+          "unknown field {}; use {{rank}}, {{host}}, {{role}}, {{local_rank}} or {{node_rank}}",
+          quote(field)));
     }
     pattern.remove_prefix(field.size());
   }
   return prefix;
+}
+
+std::string usual_pattern(const Plan& plan, Rank rank) {
+  const Role& role = plan.role_of(rank);
+  if (plan.world_size() == 1 || role.is_single) return "";
+  if (!role.has_own_name()) return "[{rank} {host}] ";
+  return formatted("[{} {} {{host}}] ", role.name, plan.ranks[rank].index_in_role);
 }
 
 }  // namespace
@@ -45,7 +54,7 @@ void check_prefix(std::string_view pattern) {
     throw UsageError(formatted("it is over the limit of {} bytes", prefix_bytes_max));
   }
   const Plan sample{.nodes = {Node{.name = "host"}}, .ranks = {RankPlace{}}, .notes = {}};
-  static_cast<void>(prefix_of(pattern, sample, 0));
+  static_cast<void>(prefix_of(pattern, sample, Rank{0}));
 }
 
 std::vector<std::optional<std::string>> prefixes_of(const Plan& plan,
@@ -53,12 +62,9 @@ std::vector<std::optional<std::string>> prefixes_of(const Plan& plan,
                                                     const std::vector<bool>& shown, bool coloured) {
   constexpr std::array colours{36, 32, 33, 35, 34};  // Red is left to errors.
   std::vector<std::optional<std::string>> prefixes(plan.world_size());
-  for (Rank rank = 0; rank < plan.world_size(); ++rank) {
+  for (Rank rank{}; rank < plan.world_size(); ++rank) {
     if (!shown[rank]) continue;
-    std::string usual =
-        plan.is_pool ? formatted("[worker {} {{host}}] ", rank - 1) : "[{rank} {host}] ";
-    if (plan.world_size() == 1 || (plan.is_pool && rank == 0)) usual.clear();
-    const std::string prefix = prefix_of(pattern.value_or(usual), plan, rank);
+    const std::string prefix = prefix_of(pattern.value_or(usual_pattern(plan, rank)), plan, rank);
     prefixes[rank] = coloured && !prefix.empty()
                          ? formatted("\x1b[{}m{}\x1b[0m", colours[rank % colours.size()], prefix)
                          : prefix;

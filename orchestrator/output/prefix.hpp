@@ -1,10 +1,11 @@
+// The text before each line of a rank.
 #pragma once
 
 #include "orchestrator/plan/plan.hpp"
 
 namespace trun {
 
-/// Throws UsageError unless each field is {rank}, {host}, {local_rank} or {node_rank}.
+/// Throws UsageError unless each field is {rank}, {host}, {role}, {local_rank} or {node_rank}.
 /// A doubled brace stands for one.
 void check_prefix(std::string_view pattern);
 

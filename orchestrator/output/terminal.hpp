@@ -1,14 +1,15 @@
+// Tells what a terminal can do.
 #pragma once
 
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "transport/agent_messages.hpp"
-#include "transport/process.hpp"
+#include "base/process.hpp"
+#include "transport/protocol/agent/ranks.hpp"
 
 namespace trun {
 
-/// A terminal that understands escape sequences.
+/// Tells whether it is a terminal that understands escape sequences.
 [[nodiscard]] inline bool can_redraw(int descriptor) {
   return ::isatty(descriptor) == 1 && environment_value("TERM") != "dumb";
 }
@@ -18,7 +19,7 @@ namespace trun {
          environment_value("NO_COLOR").empty();
 }
 
-/// Of stdout; the usual one if that is no terminal.
+/// Returns the size of stdout, or the usual size if that is no terminal.
 [[nodiscard]] inline TerminalSize terminal_size() {
   winsize window{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0 || window.ws_row == 0)

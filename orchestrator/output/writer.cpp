@@ -16,11 +16,12 @@ namespace {
 constexpr std::size_t write_bytes = std::size_t{64} * 1024;
 
 struct Item {
-  HostIndex host = 0;
+  HostIndex host{};
   std::optional<Output> output{};
+  WallTime received = 0;
   std::function<void(LineAssembler&)> step{};
   std::function<void()> done{};
-  std::optional<std::pair<std::string, std::string>> log_folders{};
+  std::optional<std::pair<LogPlace, LogPlace>> log_places{};
 };
 
 }  // namespace
@@ -34,8 +35,9 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
       const std::scoped_lock lock(mutex_);
       queue_.push_back(std::move(item));
     }
-    // Detached, because nothing can interrupt its write to a reader that has stopped reading.
-    if (!std::exchange(started_, true)) std::thread(&Shared::run, shared_from_this()).detach();
+    // It is detached, because nothing can interrupt its write to a reader that has stopped reading.
+    if (!started_) std::thread(&Shared::run, shared_from_this()).detach();
+    started_ = true;
     wake_.notify_one();
   }
 
@@ -78,11 +80,13 @@ class Writer::Shared : public std::enable_shared_from_this<Shared> {
       batch.swap(queue_);
     }
     for (const Item& item : batch) {
-      if (item.log_folders)
-        logs_ = {LogFiles(item.log_folders->first), LogFiles(item.log_folders->second, true)};
+      if (item.log_places) {
+        logs_ = {LogFiles(item.log_places->first), LogFiles(item.log_places->second)};
+      }
       if (!item.output) continue;
       for (LogFiles& files : logs_) {
-        if (const auto failure = files.append(*item.output)) hooks_.on_log_failure(*failure);
+        if (const auto failure = files.append(*item.output, item.received))
+          hooks_.on_log_failure(*failure);
       }
     }
     return batch;
@@ -144,12 +148,12 @@ Writer::Writer(int descriptor, Hooks hooks)
 
 Writer::~Writer() { shared_->close(); }
 
-void Writer::save_in(std::string log_folder, std::string copy_folder) {
-  shared_->push({.log_folders = {{std::move(log_folder), std::move(copy_folder)}}});
+void Writer::save_in(LogPlace logs, LogPlace copies) {
+  shared_->push({.log_places = {{std::move(logs), std::move(copies)}}});
 }
 
 void Writer::print(HostIndex host, Output output) {
-  shared_->push({.host = host, .output = std::move(output)});
+  shared_->push({.host = host, .output = std::move(output), .received = wall_time()});
 }
 
 void Writer::edit(std::function<void(LineAssembler&)> step) {

@@ -1,9 +1,12 @@
+// Writes the ranks' output without blocking the event loop.
 #pragma once
 
 #include <functional>
 #include <memory>
 
 #include "orchestrator/output/line_assembler.hpp"
+#include "orchestrator/output/log_files.hpp"
+#include "transport/protocol/agent/common.hpp"
 
 namespace trun {
 
@@ -11,7 +14,7 @@ namespace trun {
 /// blocks the event loop. Its queue is bounded by the credit that the hosts were given.
 class Writer {
  public:
-  /// Called on the writer's thread.
+  /// These are called on the writer's thread.
   struct Hooks {
     std::function<void(HostIndex, OutputCredit)> on_written;
     std::function<void(int error)> on_write_failure;
@@ -24,8 +27,8 @@ class Writer {
   /// Saves what is still queued, without waiting for a thread that is stuck in a write.
   ~Writer();
 
-  /// For the output from here on.
-  void save_in(std::string log_folder, std::string copy_folder);
+  /// Says where later output is to be saved.
+  void save_in(LogPlace logs, LogPlace copies);
   void print(HostIndex host, Output output);
   /// Runs `step` on the writer's thread, in order with the output.
   void edit(std::function<void(LineAssembler&)> step);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -92,14 +92,15 @@ void AddressChoice::add_candidates(const Facts& facts, const std::optional<Netwo
 
   if (!facts.listed_address.empty()) {
     if (!take_first([&](const auto& each) { return each.address == facts.listed_address; })) {
-      candidates.push_back({.address = {.address = facts.listed_address}});  // Behind NAT.
+      // The host is behind NAT.
+      candidates.push_back({.address = {.address = facts.listed_address}});
     }
   } else if (rule) {
     if (!take_first([&](const auto& each) { return rule->matches(each); })) {
       unfit_.push_back(
           {host,
-           {exit_status::usage, formatted("no address matches --network {}; it has {}",
-                                          printable(rule->text), list_addresses(facts))}});
+           {ErrorCode::usage, formatted("no address matches --network {}; it has {}",
+                                        printable(rule->text), list_addresses(facts))}});
     }
   } else if (one_machine) {
     candidates.push_back({.address = {.interface = "lo", .address = loopback_address.text()}});
@@ -110,7 +111,8 @@ void AddressChoice::add_candidates(const Facts& facts, const std::optional<Netwo
           {.address = address, .network = ip_of(address).masked(address.prefix_length).text()});
     }
     if (candidates.empty()) {
-      unfit_.push_back({host, {.text = "it has no address that other hosts could reach"}});
+      unfit_.push_back(
+          {host, {ErrorCode::system, "it has no address that other hosts could reach"}});
     }
   }
   for (Candidate& candidate : candidates) {
@@ -175,9 +177,10 @@ void AddressChoice::record(HostIndex witness, const ProbeResult& result, Instant
   if (!result.failure.empty()) candidate->failures[witness] = printable(result.failure);
   if (!candidate->proven()) return;
   if (candidate == candidates.begin()) --nodes_without_best_;
-  if (std::ranges::count_if(candidates, &Candidate::proven) == 1 && --nodes_without_any_ == 0) {
-    all_have_one_since_ = now;
-  }
+  const bool is_first_proven = std::ranges::count_if(candidates, &Candidate::proven) == 1;
+  if (!is_first_proven) return;
+  --nodes_without_any_;
+  if (nodes_without_any_ == 0) all_have_one_since_ = now;
 }
 
 bool AddressChoice::settled(Instant now) const {
@@ -189,7 +192,7 @@ std::vector<AddressChoice::Unreachable> AddressChoice::problems() const {
   std::vector<Unreachable> problems = unfit_;
   for (std::size_t node = 0; node < nodes_.size(); ++node) {
     if (nodes_[node].empty() || std::ranges::any_of(nodes_[node], &Candidate::proven)) continue;
-    std::string text;
+    std::vector<std::string> lines;
     for (const Candidate& candidate : nodes_[node]) {
       std::map<std::string, std::vector<std::string>> witnesses_by_failure;
       for (const auto& [witness, failure] : candidate.failures) {
@@ -197,15 +200,15 @@ std::vector<AddressChoice::Unreachable> AddressChoice::problems() const {
       }
       const Endpoint endpoint{ip_of(candidate.address), candidate.address.probe_port};
       for (const auto& [failure, witnesses] : witnesses_by_failure) {
-        text += formatted("{} cannot connect to {} at {} ({}): {}\n", list_some(witnesses),
-                          plan_.nodes[node].name, endpoint.text(), candidate.address.interface,
-                          failure);
+        lines.push_back(formatted("{} cannot connect to {} at {} ({}): {}", list_some(witnesses),
+                                  plan_.nodes[node].name, endpoint.text(),
+                                  candidate.address.interface, failure));
       }
     }
-    text +=
-        "ranks need any TCP port between hosts: check the firewall, or skip this test with "
-        "--network";
-    problems.push_back({plan_.nodes[node].host, {.text = std::move(text)}});
+    problems.push_back({plan_.nodes[node].host,
+                        {ErrorCode::system, join(lines, "\n"),
+                         "ranks need any TCP port between hosts: check the firewall, or skip this "
+                         "test with --network"}});
   }
   return problems;
 }

@@ -1,26 +1,29 @@
+// Chooses a network address for each host of a plan.
 #pragma once
 
 #include <map>
 #include <set>
 
-#include "orchestrator/plan/plan.hpp"
-#include "transport/ip_address.hpp"
+#include "orchestrator/plan/planner.hpp"
+#include "transport/io/ip_address.hpp"
 
 namespace trun {
 
-/// `--network`: a block of addresses, or an interface's name.
+/// The value of `--network`, which is a block of addresses or an interface's name.
 struct NetworkRule {
   std::string text;
   std::optional<IpAddress> block{};
   unsigned prefix_length = 0;
 
-  /// Throws UsageError.
+  /// Throws UsageError if the text is neither.
   [[nodiscard]] static NetworkRule parse(std::string_view text);
   [[nodiscard]] bool matches(const InterfaceAddress& address) const;
+  TRUN_FIELDS(text)  // The rest must be parsed again.
 };
 
-/// The nodes that test `node`'s addresses: two on either side in a ring, and the first node, which
-/// all others test too. That is every pair up to 6 nodes, and under 6 tests a node beyond.
+/// Returns the nodes that test `node`'s addresses. Those are its two neighbours on either side in a
+/// ring, and the first node. Every node tests the first. Up to 6 nodes that covers every pair, and
+/// beyond that it takes fewer than 6 tests for each node.
 [[nodiscard]] std::vector<std::uint32_t> witnesses_of(std::uint32_t node, std::uint32_t node_count);
 
 /// Chooses the address at which each node's ranks are reached, from the results of probes.
@@ -28,22 +31,22 @@ class AddressChoice {
  public:
   struct Unreachable {
     HostIndex host;
-    Problem problem;
+    Error problem;
   };
 
   /// `plan` must outlive this. With `every_pair`, all nodes test each other.
   AddressChoice(const Plan& plan, const HostFacts& facts, const std::optional<NetworkRule>& rule,
                 bool every_pair = false);
 
-  /// What each host is to probe.
+  /// Returns what each host is to probe.
   [[nodiscard]] std::map<HostIndex, Probe> probes() const;
   /// Throws ProtocolError for a result that was not asked for.
   void record(HostIndex witness, const ProbeResult& result, Instant now);
   [[nodiscard]] bool settled(Instant now) const;
 
-  /// Once settled: the nodes without an address, or else one address for each node.
+  /// Returns the nodes that have no usable address. Call it once the choice has settled.
   [[nodiscard]] std::vector<Unreachable> problems() const;
-  /// Empty for a node with a problem.
+  /// Returns each node's address, which is empty for a node that has a problem.
   [[nodiscard]] std::vector<InterfaceAddress> addresses() const;
 
  private:
@@ -64,7 +67,7 @@ class AddressChoice {
   const Plan& plan_;
   bool every_pair_;
   std::map<HostIndex, std::uint32_t> node_of_host_;
-  std::vector<Candidates> nodes_;  ///< Best first.
+  std::vector<Candidates> nodes_;  ///< Each node's best candidate comes first.
   std::vector<Unreachable> unfit_;
   std::size_t results_awaited_ = 0;
   std::size_t nodes_without_best_ = 0;

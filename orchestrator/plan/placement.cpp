@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 using Counts = std::vector<std::uint32_t>;
 using Order = std::vector<std::size_t>;
 
-/// Most preferred first, and otherwise as listed.
+/// Puts the most preferred hosts first, and otherwise keeps the order of the list.
 Order by_preference(std::span<const Capacity> hosts) {
   Order order(hosts.size());
   std::iota(order.begin(), order.end(), 0);
@@ -20,7 +20,8 @@ Order by_preference(std::span<const Capacity> hosts) {
   return order;
 }
 
-/// Deals ranks round by round to the hosts below their ceiling. Returns those left over.
+/// Gives one rank at a time to each host that is below its ceiling. Returns how many ranks are left
+/// over.
 std::uint64_t deal(std::span<const Capacity> hosts, Order order, std::uint32_t Capacity::* ceiling,
                    std::uint64_t ranks, Counts& counts) {
   while (ranks > 0 && !order.empty()) {
@@ -43,7 +44,7 @@ std::uint64_t default_ranks(std::span<const Capacity> hosts, const Order& order,
   return ranks;
 }
 
-[[noreturn]] void throw_no_room(std::span<const Capacity> hosts, const Request& request,
+[[noreturn]] void throw_no_room(std::span<const Capacity> hosts, const PlanRequest& request,
                                 std::string_view problem) {
   std::vector<std::string> limits;
   for (const Capacity& host : hosts) {
@@ -51,14 +52,14 @@ std::uint64_t default_ranks(std::span<const Capacity> hosts, const Order& order,
                                                       : formatted("{}: {}", host.host, host.limit));
   }
   throw UsageError(
-      formatted("{} ({})\n{}", problem, list_some(limits),
-                request.gpus_per_rank.value_or(0) > 0
-                    ? "slots and GPUs both limit a host; lower -n or --gpus-per-rank, or add hosts"
-                    : "lower -n, raise the hosts' slots, or add hosts"));
+      formatted("{} ({})", problem, list_some(limits)),
+      request.gpus_per_rank.value_or(0) > 0
+          ? "slots and GPUs both limit a host; lower -n or --gpus-per-rank, or add hosts"
+          : "lower -n, raise the hosts' slots, or add hosts");
 }
 
 Counts place_on_one_host(std::span<const Capacity> hosts, const Order& order,
-                         const Request& request, std::uint64_t ranks) {
+                         const PlanRequest& request, std::uint64_t ranks) {
   Counts counts(hosts.size());
   for (const auto ceiling : {&Capacity::usual, &Capacity::limit}) {
     for (const std::size_t at : order) {
@@ -73,7 +74,7 @@ Counts place_on_one_host(std::span<const Capacity> hosts, const Order& order,
 }
 
 Counts place_one_per_host(std::span<const Capacity> hosts, const Order& order,
-                          const Request& request, std::uint64_t ranks) {
+                          const PlanRequest& request, std::uint64_t ranks) {
   Counts counts(hosts.size());
   std::uint64_t placed = 0;
   for (const std::size_t at : order) {
@@ -90,7 +91,7 @@ Counts place_one_per_host(std::span<const Capacity> hosts, const Order& order,
 
 }  // namespace
 
-std::vector<std::uint32_t> place(std::span<const Capacity> hosts, const Request& request) {
+std::vector<std::uint32_t> place(std::span<const Capacity> hosts, const PlanRequest& request) {
   const Order order = by_preference(hosts);
   const std::uint64_t ranks =
       request.ranks ? *request.ranks : default_ranks(hosts, order, request.placement);

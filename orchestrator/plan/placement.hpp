@@ -1,3 +1,4 @@
+// Decides how many ranks each host gets.
 #pragma once
 
 #include <span>
@@ -9,13 +10,13 @@ namespace trun {
 /// How many ranks a host takes.
 struct Capacity {
   std::string host;
-  std::uint32_t usual = 1;  ///< Before any host gets more than its share.
+  std::uint32_t usual = 1;  ///< The host gets more only once every host has its usual number.
   std::uint32_t limit = ranks_per_host_max;
-  std::size_t preference = 0;  ///< The number of `--prefer` rules that it meets.
+  std::size_t preference = 0;  ///< The host meets this many `--prefer` rules.
 };
 
-/// The number of ranks for each host: all of them are placed, or UsageError is thrown.
+/// Returns the number of ranks for each host. Throws UsageError unless all ranks can be placed.
 [[nodiscard]] std::vector<std::uint32_t> place(std::span<const Capacity> hosts,
-                                               const Request& request);
+                                               const PlanRequest& request);
 
 }  // namespace trun

@@ -1,64 +1,78 @@
+// The plan of one attempt: which rank has which role, host and GPUs.
 #pragma once
 
 #include <span>
 
 #include "gpu/visibility.hpp"
-#include "orchestrator/plan/request.hpp"
+#include "orchestrator/plan/roles.hpp"
+#include "transport/protocol/rank.hpp"
 
 namespace trun {
 
 /// A host that has ranks. They are consecutive, because frameworks derive node groups from that.
 struct Node {
-  HostIndex host = 0;
+  HostIndex host{};
   std::string name;
-  Rank first_rank = 0;
+  Rank first_rank{};
   std::uint32_t rank_count = 0;
-  std::vector<VisibleGpu> gpus{};  ///< Those of the job.
-  bool masks_gpus = false;         ///< Whether CUDA_VISIBLE_DEVICES is to be set from `gpus`.
+  std::uint32_t slots_used = 0;    ///< This leaves out the ranks of single roles.
+  std::vector<VisibleGpu> gpus{};  ///< These are the GPUs that the job uses there.
+  bool masks_gpus = false;         ///< If so, CUDA_VISIBLE_DEVICES is set from `gpus`.
+
+  [[nodiscard]] std::vector<Rank> ranks() const;
+  TRUN_FIELDS(host, name, first_rank, rank_count, slots_used, gpus, masks_gpus)
 };
 
+/// One row of the rank table. `node` and `role` are indexes into the plan's lists.
 struct RankPlace {
   std::uint32_t node = 0;
   std::uint32_t local_rank = 0;
-  std::uint32_t first_gpu = 0;  ///< With `gpu_count`, its share of the node's `gpus`.
+  std::uint32_t slot = 0;  ///< This is the local rank, not counting ranks of single roles.
+  std::uint32_t role = 0;
+  std::uint32_t index_in_role = 0;
+  /// The rank has `gpu_count` of its node's `gpus`, from `first_gpu` on.
+  std::uint32_t first_gpu = 0;
   std::uint32_t gpu_count = 0;
+  std::uint32_t gpu_share = 0;  ///< It has this many millionths of each.
+  TRUN_FIELDS(node, local_rank, slot, role, index_in_role, first_gpu, gpu_count, gpu_share)
 };
 
 /// The rank table. Everything that shows or uses a placement reads it from here.
+/// The ranks are numbered through all roles, host by host.
 struct Plan {
-  std::vector<Node> nodes;
-  std::vector<RankPlace> ranks;
-  std::vector<std::string> notes;
-  bool is_pool = false;  ///< Then rank 0 is the driver, and rank r is worker r - 1.
+  std::vector<Role> roles = gang_roles();
+  std::vector<Node> nodes{};
+  std::vector<RankPlace> ranks{};
+  std::vector<std::string> notes{};
+  /// If each role is a world of its own, this has each one's plan, in which `index_in_role` is the
+  /// rank.
+  std::vector<Plan> worlds{};
 
   [[nodiscard]] std::uint32_t world_size() const {
     return static_cast<std::uint32_t>(ranks.size());
   }
   [[nodiscard]] const Node& node_of(Rank rank) const { return nodes[ranks[rank].node]; }
-  /// As nvidia-smi numbers them.
+  [[nodiscard]] const Role& role_of(Rank rank) const { return roles[ranks[rank].role]; }
+  /// Returns the role whose ranks fill the slots.
+  [[nodiscard]] const Role& main_role() const { return roles.back(); }
+  /// `role` must be one of `roles`.
+  [[nodiscard]] std::vector<Rank> ranks_of(const Role& role) const;
+  /// Returns the rank's GPUs as nvidia-smi numbers them.
   [[nodiscard]] std::vector<std::uint32_t> gpus_of(Rank rank) const;
-  /// "rank 5 on b", or "ranks 0-3 on a, 6 on b", from ascending ranks.
+
+  /// Words ascending ranks with their hosts: "rank 5 on b", "ranks 0-3 on a, 6 on b", or "the
+  /// driver on a and worker 2 on b".
   [[nodiscard]] std::string describe(std::span<const Rank> some) const;
+  /// Words ascending ranks without their hosts: "ranks 0-3", or "the driver".
+  [[nodiscard]] std::string name_ranks(std::span<const Rank> some) const;
+
+  /// Counts the ranks: "4 ranks", or "1 server and 4 trainers".
+  [[nodiscard]] std::string count_ranks() const;
+
+  /// Appends a node, which gets `slots_used` ranks of the main role. The first node also gets the
+  /// rank of each single role, ahead of those. No rank has a GPU yet.
+  void add_node(Node node);
+  TRUN_FIELDS(roles, nodes, ranks, notes, worlds)
 };
-
-/// What each host of the list reported; a host without facts gets no ranks.
-using HostFacts = std::vector<std::optional<Facts>>;
-
-/// Facts for a plan that asks no host: each has the GPUs that its entry lists, and no others.
-[[nodiscard]] HostFacts assumed_facts(std::span<const Host> hosts);
-
-/// Equal inputs give equal plans. Throws UsageError for a request that cannot be met.
-[[nodiscard]] Plan make_plan(std::span<const Host> hosts, const HostFacts& facts,
-                             const Request& request);
-
-/// `usual` again, with a spare host in the place of each that has no facts, so that all other ranks
-/// keep their hosts. Nothing if the spares do not suffice. Throws UsageError.
-[[nodiscard]] std::optional<Plan> repeat_plan(std::span<const Host> hosts, const HostFacts& facts,
-                                              const Request& request, const Plan& usual);
-
-/// The hosts to ask: all that could get ranks, whatever GPUs they turn out to have.
-/// Throws UsageError for a request that no answer could meet.
-[[nodiscard]] std::vector<HostIndex> hosts_to_ask(std::span<const Host> hosts,
-                                                  const Request& request);
 
 }  // namespace trun

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "orchestrator/hosts/host_pattern.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
 namespace {
@@ -51,7 +51,16 @@ bool LabelRule::matches(const Host& host) const {
   return value && values.contains(*value);
 }
 
-std::vector<Host> eligible_hosts(std::vector<Host> hosts, const Request& request) {
+EligibleHosts eligible_hosts(std::vector<Host> hosts, const PlanRequest& request) {
+  std::vector<std::string> notes;
+  const auto leave_out = [&](const std::string& option, const auto& is_left_out) {
+    std::vector<std::string> names;
+    for (const Host& host : hosts) {
+      if (is_left_out(host)) names.push_back(host.name);
+    }
+    if (!names.empty()) notes.push_back(formatted("{}: left out by {}", list_some(names), option));
+    std::erase_if(hosts, is_left_out);
+  };
   std::vector<LabelRule> exclusions;
   for (const std::string& list : request.exclude) {
     for (const std::string_view item : split_items(list)) {
@@ -62,18 +71,19 @@ std::vector<Host> eligible_hosts(std::vector<Host> hosts, const Request& request
       }
     }
   }
-  for (const LabelRule& rule : exclusions) {
-    std::erase_if(hosts, [&](const Host& host) { return rule.matches(host); });
-  }
+  leave_out("--exclude", [&](const Host& host) {
+    return std::ranges::any_of(exclusions,
+                               [&](const LabelRule& rule) { return rule.matches(host); });
+  });
   if (hosts.empty()) throw UsageError("--exclude leaves no host to run on");
   for (const LabelRule& rule : request.select) {
     if (std::ranges::none_of(hosts, [&](const Host& host) { return rule.matches(host); })) {
       throw UsageError(
           formatted("--select {} leaves no host; {}", rule.text, values_in_use(hosts, rule.key)));
     }
-    std::erase_if(hosts, [&](const Host& host) { return !rule.matches(host); });
+    leave_out("--select " + rule.text, [&](const Host& host) { return !rule.matches(host); });
   }
-  return hosts;
+  return {std::move(hosts), std::move(notes)};
 }
 
 }  // namespace trun

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/descriptor.hpp"
+#include "base/folders.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
 #include "orchestrator/record/json.hpp"
-#include "transport/descriptor.hpp"
-#include "transport/folders.hpp"
-#include "transport/process.hpp"
-#include "transport/text.hpp"
 
 namespace trun {
 namespace {
@@ -32,10 +32,10 @@ template <class Result>
 Result read_part(const std::string& path, Result (*parse)(std::string_view)) {
   try {
     const auto text = read_file(path, record_file_bytes_max);
-    if (!text) throw Error(exit_status::host, errno_text(errno));
+    if (!text) throw Error(ErrorCode::system, errno_text(errno));
     return parse(*text);
   } catch (const Error& error) {
-    throw Error(error.status(),
+    throw Error(error.code(),
                 formatted("cannot read {}: {}", path, std::string_view(error.what())));
   }
 }
@@ -49,8 +49,11 @@ Record read_record(const std::string& id, bool with_ranks) {
   if (with_ranks && record.world_size > 0) {
     status.ranks = read_part(paths.ranks_file(status.attempt), parse_ranks_file);
   }
+  if (is_regular_file(paths.submission_file())) {
+    record.submission = read_part(paths.submission_file(), parse_submission_file);
+  }
   if (has_ended(status.state)) return record;
-  if (alive) {
+  if (alive || record.submission) {
     const WallTime now = wall_time();
     if (status.waiting) status.waiting->waited += duration_of_seconds(now - record.updated);
     record.updated = now;
@@ -86,6 +89,8 @@ std::string RecordPaths::attempt_folder(std::uint32_t attempt) const {
 std::string RecordPaths::ranks_file(std::uint32_t attempt) const {
   return attempt_folder(attempt) + "/ranks.json";
 }
+
+std::vector<std::string> list_job_ids() { return list_folder(jobs_folder()); }
 
 RecordListing list_records() {
   RecordListing listing;
@@ -139,6 +144,20 @@ bool remove_record(const std::string& id) {
   if (launcher_lives(paths)) return false;
   remove_tree(paths.folder);
   return !is_folder(paths.folder);
+}
+
+AttemptEnd read_attempt_end(const Record& record, std::uint32_t attempt) {
+  const JobStatus& status = record.status;
+  AttemptEnd end{status.failure};
+  // A host that was cut off for a while may never have heard of an attempt.
+  if (record.submission && !is_regular_file(RecordPaths(record.id).ranks_file(attempt)) &&
+      record.world_size > 0) {
+    return {std::nullopt, true};
+  }
+  if (record.world_size > 0)
+    end = read_part(RecordPaths(record.id).ranks_file(attempt), parse_attempt_end);
+  end.is_final = end.is_final || attempt < status.attempt || has_ended(status.state);
+  return end;
 }
 
 std::vector<RankStatus> read_attempt(const std::string& id, std::uint32_t attempt) {

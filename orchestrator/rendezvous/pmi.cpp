@@ -3,7 +3,7 @@
 #include <charconv>
 #include <utility>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun {
 namespace {
@@ -20,7 +20,8 @@ std::string_view field_of(std::string_view line, std::string_view name) {
 
 }  // namespace
 
-Pmi::Pmi(std::uint32_t world_size, const std::string& process_mapping) : world_size_(world_size) {
+Pmi::Pmi(std::uint32_t world_size, const std::string& process_mapping, std::string name)
+    : world_size_(world_size), name_(std::move(name)) {
   if (!process_mapping.empty()) values_["PMI_process_mapping"] = process_mapping;
 }
 
@@ -33,7 +34,7 @@ Pmi::Answer Pmi::handle(Rank rank, std::string_view line) {
   }
   if (command == "get_maxes") return {"cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=1024"};
   if (command == "get_appnum") return {"cmd=appnum appnum=0"};
-  if (command == "get_my_kvsname") return {"cmd=my_kvsname kvsname=trun"};
+  if (command == "get_my_kvsname") return {"cmd=my_kvsname kvsname=" + name_};
   if (command == "get_universe_size") return {formatted("cmd=universe_size size={}", world_size_)};
   if (command == "put") {
     if (puts_[rank].size() > put_bytes_max) return {"cmd=put_result rc=-1 msg=too_much"};
@@ -60,7 +61,7 @@ Pmi::Answer Pmi::handle(Rank rank, std::string_view line) {
   if (command.ends_with("_name"))
     return {formatted("cmd={}_result rc=1 msg=unsupported", command.substr(0, command.size() - 5))};
   if (line == "endcmd") return {"cmd=spawn_result rc=1"};
-  if (command.empty()) return {};  // A line of a request to spawn.
+  if (command.empty()) return {};  // The line is part of a request to spawn.
   throw ProtocolError("an unknown PMI command");
 }
 

@@ -1,36 +1,41 @@
+// The protocol by which MPICH's ranks find each other.
 #pragma once
 
 #include <map>
 #include <span>
 
-#include "transport/rank_messages.hpp"
+#include "transport/protocol/rank_messages.hpp"
 
 namespace trun {
 
-/// One host's part of a PMI-1 server, as MPICH speaks it. Lines in, lines out; no I/O.
+/// One host's part of a PMI-1 server, as MPICH speaks it. It turns requests into answers, and does
+/// no I/O.
 class Pmi {
  public:
   static constexpr std::size_t line_bytes_max = 4096;
 
   struct Answer {
-    std::string line{};                    ///< To send, if any.
-    std::optional<std::string> barrier{};  ///< The rank has entered one, with these puts for all.
+    std::string line{};  ///< Unless it is empty, this line goes to the rank.
+    /// If this is set, the rank has entered a barrier, and brings these puts for all ranks.
+    std::optional<std::string> barrier{};
     std::optional<int> abort{};
   };
 
-  Pmi(std::uint32_t world_size, const std::string& process_mapping);
+  /// MPICH 5 names its shared memory after `name`, so no other job or attempt may have it.
+  Pmi(std::uint32_t world_size, const std::string& process_mapping, std::string name = "trun");
 
-  /// Throws ProtocolError.
+  /// Throws ProtocolError for a bad request.
   [[nodiscard]] Answer handle(Rank rank, std::string_view line);
-  /// What every rank brought to a barrier.
+  /// Stores what every rank brought to a barrier.
   void learn(std::span<const std::string> puts);
-  /// Between its init and its finalize.
+  /// Tells whether the rank is between its init and its finalize.
   [[nodiscard]] bool is_open(Rank rank) const { return puts_.contains(rank); }
 
  private:
   std::uint32_t world_size_;
+  std::string name_;
   std::map<std::string, std::string, std::less<>> values_;
-  std::map<Rank, std::string> puts_;  ///< Since the rank's last barrier.
+  std::map<Rank, std::string> puts_;  ///< Each rank made these since its last barrier.
 };
 
 }  // namespace trun

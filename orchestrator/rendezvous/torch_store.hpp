@@ -1,3 +1,4 @@
+// The key-value store through which PyTorch's ranks find each other.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +12,19 @@
 #include <unordered_map>
 #include <vector>
 
-#include "transport/wire.hpp"
+#include "orchestrator/rendezvous/store_request.hpp"
+#include "transport/protocol/wire.hpp"
 
 namespace trun {
 
-/// PyTorch's TCPStore server, as its clients from 2.1 on expect it. Bytes in, bytes out; no I/O.
+/// PyTorch's TCPStore server, as its clients from 2.1 on expect it. It turns received bytes into
+/// bytes to send, and does no I/O.
 class TorchStore {
  public:
   using ClientId = std::uint64_t;
+
+  /// This limits values, queues, waits and unfinished requests together.
+  static constexpr std::size_t held_bytes_max = std::size_t{4} << 30;
 
   explicit TorchStore(std::function<void(ClientId, std::string_view)> send)
       : send_(std::move(send)) {}
@@ -27,28 +33,30 @@ class TorchStore {
   void receive(ClientId id, std::string_view bytes);
   void forget(ClientId id);
 
-  /// How many clients have said that they are one of a world.
+  /// Returns how many clients have announced themselves as members of a process group.
   [[nodiscard]] std::uint64_t joins() const { return joins_; }
 
+  [[nodiscard]] std::size_t bytes_held() const { return held_bytes_; }
+
  private:
-  class Request;
+  /// The clients in each barrier, by the count at which they may leave.
+  using Barrier = std::multimap<std::int64_t, ClientId>;
   struct Client {
-    std::string unread;
-    std::optional<bool> is_old;  ///< Of PyTorch 2.1, which does not validate and counts from SET.
+    StoreRequestDecoder decoder;
+    std::size_t request_bytes = 0;  ///< This much of its unfinished request is accounted for.
     std::set<std::string> awaited_keys;
-  };
-  struct Barrier {
-    std::string key;
-    std::int64_t size;
+    std::optional<std::pair<std::string, Barrier::iterator>> barrier;
   };
 
-  /// Each reads its whole request before it changes anything.
-  void serve(ClientId id, Request& request);
-  void serve_keys(ClientId id, std::uint8_t number, Request& request);
-  void serve_several(ClientId id, std::uint8_t number, Request& request);
-  void serve_queues(ClientId id, std::uint8_t number, Request& request);
+  void serve(ClientId id, StoreRequest request);
+  void compare_set(ClientId id, StoreRequest request);
+  void enter_barrier(ClientId id, const std::string& key, std::int64_t size);
+  void leave_barrier(Client& client);
+  void serve_queue(ClientId id, StoreRequest request);
 
+  [[nodiscard]] std::string_view value_of(const std::string& key) const;
   void set(const std::string& key, std::string value);
+  void append(const std::string& key, const std::string& more);
   std::int64_t add(const std::string& key, std::int64_t amount);
   [[nodiscard]] bool has(const std::string& key) const;
   void wait(ClientId id, const std::vector<std::string>& keys);
@@ -63,10 +71,10 @@ class TorchStore {
   std::function<void(ClientId, std::string_view)> send_;
   std::map<ClientId, Client> clients_;
   std::unordered_map<std::string, std::string> values_;
-  std::unordered_map<std::string, std::deque<std::string>> queues_;  ///< None is empty.
+  std::unordered_map<std::string, std::deque<std::string>> queues_;  ///< No queue here is empty.
   std::unordered_map<std::string, std::deque<ClientId>> waiters_;
-  std::map<ClientId, Barrier> barriers_;
-  std::size_t stored_bytes_ = 0;
+  std::unordered_map<std::string, Barrier> barriers_;
+  std::size_t held_bytes_ = 0;
   std::uint64_t joins_ = 0;
 };
 

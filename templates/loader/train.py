@@ -1,7 +1,7 @@
-"""DDP on shuffled JSON Lines, which goes on after a failure: `trun -n 2 --max-restarts 3 train.py`.
+"""DDP on shuffled JSON Lines, which survives failures: `trun -n 2 --checkpoints out train.py`.
 
 Kill a rank while it runs, or stop it and start it again with another number of ranks.
-Delete checkpoint.pt to start afresh.
+Delete out to start afresh.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import trun
 from torch.nn.parallel import DistributedDataParallel
 
 DATA = Path("data")
-CHECKPOINT = Path("checkpoint.pt")
+CHECKPOINT = Path("out/checkpoint.pt")
 EPOCHS = 3
 GLOBAL_BATCH = 120  # Every number of ranks that divides it sees the same global batches.
 STEPS_BETWEEN_CHECKPOINTS = 50
@@ -39,6 +39,7 @@ def write_sample_data() -> None:
 
 def save(checkpoint: dict[str, Any]) -> None:
     """A kill at any moment leaves a whole checkpoint: the old one or the new."""
+    CHECKPOINT.parent.mkdir(exist_ok=True)
     unfinished = CHECKPOINT.with_suffix(".tmp")
     torch.save(checkpoint, unfinished)
     unfinished.replace(CHECKPOINT)
@@ -54,7 +55,7 @@ def train(w: trun.Worker, device: torch.device) -> None:
     network = torch.nn.Linear(8, 1).to(device)
     optimizer = torch.optim.SGD(network.parameters(), lr=0.01, momentum=0.5)
     step = first_epoch = 0
-    # Only rank 0's host has the file. A large model belongs on storage that all hosts can read.
+    # Without --checkpoints, only rank 0's host has the file.
     found = w.is_main and CHECKPOINT.exists()
     if saved := w.broadcast_object(torch.load(CHECKPOINT, map_location="cpu") if found else None):
         network.load_state_dict(saved["model"])

@@ -6,12 +6,14 @@ import itertools
 import json
 import math
 import mmap
+import os
 import random
 import re
 import statistics
 import sys
 import tarfile
 import time
+import zlib
 from pathlib import Path
 
 import trun
@@ -40,9 +42,9 @@ def speeds(contenders):
     return medians({name: lambda e=each: measure(e) for name, each in contenders.items()}, 3)
 
 
-def with_trun(epochs=EPOCHS, **options):
+def with_trun(epochs=EPOCHS, data=files, **options):
     """Making the loader, with its scan, is part of the time."""
-    with trun.ShuffleLoader(w, files, BATCH, tail="exact", **options) as loader:
+    with trun.ShuffleLoader(w, data, BATCH, tail="exact", **options) as loader:
         yield from map(loader.epoch, range(epochs))
 
 
@@ -128,6 +130,67 @@ def tar():
     )
 
 
+def compressed():
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import datasets
+    import datasets.distributed
+    import zstandard
+
+    def stream():
+        data = datasets.load_dataset("json", data_files=files, split="train", streaming=True)
+        data = data.shuffle(seed=0, buffer_size=10_000)
+        return datasets.distributed.split_dataset_by_node(data, w.rank, w.world_size)
+
+    # The peer's rate is steady, so a part of the epoch serves.
+    def in_batches():
+        yield (batch["text"] for batch in itertools.islice(stream().iter(BATCH), 2000))
+
+    def one_by_one():
+        yield ([row] for row in itertools.islice(stream(), 100_000))
+
+    def unpack(name):
+        decoder = (
+            zlib.decompressobj(31)
+            if name.endswith("gz")
+            else zstandard.ZstdDecompressor().decompressobj()
+        )
+        with open(name, "rb") as file:
+            while piece := file.read(1 << 16):
+                decoder.decompress(piece)
+        return range(2_000_000 // len(files))
+
+    return speeds(
+        {
+            "trun": lambda: with_trun(1),
+            "datasets, streaming in batches": in_batches,
+            "datasets, streaming one by one": one_by_one,
+            "only decompressing": lambda: [map(unpack, files[w.rank :: w.world_size])],
+        }
+    )
+
+
+def tokens():
+    import numpy
+
+    window = 1024
+    mapped = numpy.memmap(files[0], "uint16", "r")
+    steps = len(mapped) // window // BATCH // w.world_size
+
+    def stacked(data):
+        starts = numpy.random.default_rng(w.rank).integers(len(data) - window, size=(steps, BATCH))
+        return [(numpy.stack([data[at : at + window] for at in row.tolist()]) for row in starts)]
+
+    options = {"format": "tokens", "dtype": "uint16", "window": window}
+    return speeds(
+        {
+            "trun": lambda: with_trun(**options),
+            "trun, in rounds of 32 MiB": lambda: with_trun(round_bytes=32 << 20, **options),
+            "memmap, stacked": lambda: stacked(mapped),
+            "memmap as a plain array, stacked": lambda: stacked(numpy.asarray(mapped)),
+        }
+    )
+
+
 def mean_entropy(labels):
     """Over the full batches of all ranks."""
     labels, own = list(labels), []
@@ -150,10 +213,15 @@ def quality():
     random.Random(0).shuffle(shards)
     held = 3 * round_records // w.world_size  # As many as a rank of trun holds.
     shuffle = webdataset.shuffle(held, initial=held, rng=random.Random(w.rank))
-    batches = itertools.chain.from_iterable(with_trun(1, round_bytes=round_records * 200))
+
+    def labels(data):
+        for epoch in with_trun(1, data, round_bytes=round_records * 200):
+            yield from (label_of(line) for batch in epoch for line in batch)
+
     return {
         "full permutation": mean_entropy(every[w.rank :: w.world_size]),
-        "trun": mean_entropy(label_of(line) for batch in batches for line in batch),
+        "trun": mean_entropy(labels(files)),
+        "trun, from zstd": mean_entropy(labels(sys.argv[2] + "-zstd")),
         "WebDataset's buffer, 100 shuffled shards": mean_entropy(
             shuffle(itertools.chain(*shards[w.rank :: w.world_size]))
         ),
@@ -166,6 +234,8 @@ def scale():
     return seconds, max(w.allgather_object(peak))
 
 
-result = {part.__name__: part for part in (lines, tar, quality, scale)}[sys.argv[1]]()
+result = {part.__name__: part for part in (lines, tar, compressed, tokens, quality, scale)}[
+    sys.argv[1]
+]()
 if w.is_main:
     print(json.dumps(result))

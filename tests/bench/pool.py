@@ -1,4 +1,4 @@
-"""The pool beside ProcessPoolExecutor and GNU parallel. Arguments choose among PARTS."""
+"""The pool beside ProcessPoolExecutor, GNU parallel and Ray. Arguments choose among PARTS."""
 
 import json
 import statistics
@@ -7,6 +7,7 @@ from functools import partial
 
 from bench.measuring import alternate, medians, seconds_to_run
 from support.lab import Lab
+from support.running import TOOLS
 
 WORKERS = 4
 # Each contender warms its workers up first, and prints its own rate.
@@ -53,6 +54,45 @@ def main(pool):
     print(json.dumps(rounds[1:]))
 
 trun.run_pool(main, lambda task: len(task.shared))
+"""
+# Each client gets the model, and returns an array of its size.
+CLIENTS = f"""
+import os, statistics, sys, time, numpy
+
+def train(model):
+    return model + 1
+
+def measure(run_round):
+    model, seconds = numpy.zeros(250_000, "float32"), []
+    for _ in range(12):
+        began = time.perf_counter()
+        results = run_round(model)
+        assert len(results) == 100 and all(each[-1] == model[-1] + 1 for each in results)
+        seconds.append(time.perf_counter() - began)
+        model = sum(results) / 100
+        del results
+    print(statistics.median(seconds[2:]))
+
+if sys.argv[1] == "trun":
+    import trun
+    def main(pool):
+        measure(lambda model: pool.map(range(100), keys=range(100), shared=model))
+    trun.run_pool(main, lambda task: train(task.shared))
+else:
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    import ray
+    ray.init(num_cpus={WORKERS}, include_dashboard=False, _node_ip_address="127.0.0.1")
+
+    @ray.remote
+    class Client:
+        def train(self, model):
+            return train(model)
+
+    actors = [Client.remote() for _ in range({WORKERS})]
+    def with_ray(model):
+        stored = ray.put(model)
+        return ray.get([actors[at % {WORKERS}].train.remote(stored) for at in range(100)])
+    measure(with_ray)
 """
 MEMORY = """
 import re, trun
@@ -125,6 +165,25 @@ def model(lab):
     print("  left the driver's host, for the 6 workers on the others")
 
 
+def clients(lab):
+    lab.write("clients.py", CLIENTS)
+    program = (TOOLS / "peers/bin/python", "clients.py")
+
+    def seconds(*command):
+        return lambda: float(lab.spawn(*command).expect(0, 300).out.split()[-1])
+
+    found = medians(
+        {
+            "trun": seconds(lab.trun, "pool", f"-n{WORKERS}", *program, "trun"),
+            "Ray": seconds(*program, "ray"),
+        },
+        3,
+    )
+    print(f"A round of 100 clients that each get and return 1 MB, on {WORKERS} local workers")
+    ours, theirs = found.values()
+    print(f"  trun {ours * 1000:.0f} ms, Ray's actors {theirs * 1000:.0f} ms: {ours / theirs:.2f}")
+
+
 def memory(lab):
     lab.write("memory.py", MEMORY)
     early, late = lab.run("pool", "-H", "node[1-2]", f"-n{WORKERS}", "memory.py").out.split()
@@ -132,7 +191,7 @@ def memory(lab):
     print(f"  100,000 tasks: {int(early) / 1024:.1f} MB; 1,000,000: {int(late) / 1024:.1f} MB")
 
 
-PARTS = {part.__name__: part for part in (python, local, remote, model, memory)}
+PARTS = {part.__name__: part for part in (python, local, remote, model, clients, memory)}
 
 if __name__ == "__main__":
     with Lab(4) as cluster:

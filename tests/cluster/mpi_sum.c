@@ -1,7 +1,9 @@
-/* Sums the ranks. With an argument, rank 1 misbehaves first: a(bort), e(xit) or k(ill). */
+/* Sums the ranks. With an argument, rank 1 misbehaves first: a(bort), e(xit), k(ill), m(isuse),
+ * s(pawn) or w(ait) for a signal. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 int main(int argc, char** argv) {
   int rank = 0;
@@ -16,6 +18,17 @@ int main(int argc, char** argv) {
   if (fault == 'a') MPI_Abort(MPI_COMM_WORLD, 42);
   if (fault == 'e') return 0;
   if (fault == 'k') raise(SIGKILL);
+  if (fault == 'm') MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
+  if (fault == 's') {
+    MPI_Comm child;
+    MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &child,
+                   MPI_ERRCODES_IGNORE);
+  }
+  if (fault == 'w') {
+    printf("waiting\n");
+    fflush(stdout);
+    pause();
+  }
   MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   printf("sum %d, %d here\n", sum, neighbours);
   fflush(stdout);

@@ -1,5 +1,8 @@
+import os
 import re
+import signal
 
+import pytest
 from support.gpus import PYTHON, with_gpus
 from support.running import BUILD, ROOT
 
@@ -71,3 +74,19 @@ def test_pairs_name_the_slow_host_and_no_other(make_lab):
     assert report["slow_hosts"] == ["node3"] and len(report["pairs"]) == 12
     table = lab.run("bench", "allreduce", "-H", lab.all, "--pairs", "-e", "1M").out
     assert re.findall(r"(\w+) is slow with every host", table) == ["node3"]
+
+
+@pytest.mark.parametrize("calls", [3, 40, 200])
+def test_a_rank_that_freezes_inside_an_allreduce_is_named_alone(make_lab, calls):
+    lab = make_lab(3)
+    code = f"""import array, itertools, os, trun
+w = trun.Worker()
+values = array.array("f", [0] * 50000)
+for step in itertools.count():
+    w.allreduce(values, timeout=3)
+    if w.rank == 4 and step == {calls}: print("pid", os.getpid())"""
+    run = lab.start("-H", "node[1-3]:2", "--grace=0", "python3", "-c", code)
+    os.kill(run.pids(1)[0], signal.SIGSTOP)
+    run.expect(124)
+    failure = lab.status()["failure"]
+    assert failure["rank"] == 4 and "for rank 4 on node3" in failure["reason"].splitlines()[0]

@@ -110,3 +110,13 @@ def test_a_full_disk_costs_one_warning(lab):
     )
     assert len(run.lines) == 400000 and run.err.count("no space left") == 1
     assert lab.run("status", "--json", env=env).err == ""
+
+
+def test_an_agent_that_is_frozen_with_a_lock_does_not_hold_up_its_successor(lab):
+    lab.cwd += "/project"
+    lab.write("project/.keep", "")
+    setup = "--setup=[ -e ~/once ] || { touch ~/once; echo in setup; sleep 600; }"
+    limits = ["--host-timeout=2s", "--max-restarts=1", "-n1", "--grace=0"]
+    run = lab.start("-H", "node1", "--sync", *limits, setup, "true").wait_for("in setup")
+    os.kill(lab[1].pid_of("trun"), signal.SIGSTOP)
+    run.expect(0)

@@ -36,15 +36,51 @@ jax.distributed.initialize()
 parts = multihost_utils.process_allgather(numpy.array(jax.process_index() + 1))
 print("result", jax.process_count(), parts.sum())
 """
+JAX_AT_ITS_OWN_ADDRESS = "import os\n" + JAX.replace(
+    "initialize()", 'initialize("node1:23456", 2, int(os.environ["RANK"]))'
+)
+DEEPSPEED = """
+import argparse, deepspeed, sys, torch
+parser = argparse.ArgumentParser()
+parser.add_argument("--local_rank", type=int, required=True)
+arguments = parser.parse_args()
+sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None  # It compiles for minutes.
+deepspeed.init_distributed("gloo")
+model = torch.nn.Linear(1, 1, bias=False)
+engine, *_ = deepspeed.initialize(
+    args=arguments, model=model, optimizer=torch.optim.SGD(model.parameters(), lr=0.3),
+    config={"train_micro_batch_size_per_gpu": 1})
+for _ in range(20):  # Alone, the ranks would learn 2 and 4.
+    engine.backward((engine(torch.ones(1, 1)) - 2 - 2 * engine.global_rank).square().mean())
+    engine.step()
+print("result", engine.world_size, round(model.weight.item()))
+"""
 
 
 @pytest.mark.parametrize(
-    "script", [LIGHTNING, ACCELERATE, JAX], ids=["lightning", "accelerate", "jax"]
+    "script",
+    [LIGHTNING, ACCELERATE, JAX, JAX_AT_ITS_OWN_ADDRESS],
+    ids=["lightning", "accelerate", "jax", "jax at its own address"],
 )
 def test_framework(lab, script):
     lab.write("train.py", script)
     run = lab.start("-H", lab.all, PYTHON, "train.py").expect(0, 240)
     assert run.out.count("result 2 3") == 2
+
+
+def test_deepspeed(lab):
+    lab.write("train.py", DEEPSPEED)
+    run = lab.start("-H", lab.all, "--pass-local-rank", PYTHON, "train.py").expect(0, 240)
+    assert run.out.count("result 2 3") == 2
+
+
+def test_a_scripts_own_master_port_is_explained(lab):
+    own = "import os; os.environ['MASTER_PORT'] = '29555'\n"
+    lab.write("train.py", own + "import torch; torch.distributed.init_process_group('gloo')")
+    run = lab.start("-H", lab.all, "--barrier-warn=2", PYTHON, "train.py")
+    assert ":29555, where nothing answers" in run.wait_for("--store rank0").err
+    run.process.terminate()
+    lab.run("-H", lab.all, "--store=rank0", PYTHON, "train.py")
 
 
 def test_the_store_admits_only_the_jobs_hosts(lab):

@@ -41,7 +41,7 @@ def test_an_environment_that_the_hosts_lack(lab):
     run = lab.run(*job, env=missing)
     assert "node1, node2: your Python environment /home/lab/venv is missing" in run.err
     assert "venv" not in run.out
-    assert "remedy: install it at the same path" in lab.run("check", "-H", lab.all, env=missing).out
+    assert "--sync-python sends it" in lab.run("check", "-H", lab.all, env=missing).out
     assert "Python" not in lab.run("-H", lab.all, "true", env=missing).err
     assert "Python" not in lab.run(*job, env={"VIRTUAL_ENV": str(lab.shared)}).err
 

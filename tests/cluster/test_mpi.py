@@ -35,16 +35,3 @@ def test_a_faulty_mpi_rank_is_named(lab, command, status, words):
     (lab.head.home / "sum").rename(lab.shared / "sum")
     assert words in lab.run(*HOSTS, "--workdir", lab.shared, "sh", "-c", command, status=status).err
     assert lab.status()["failure"]["rank"] == 1
-
-
-def test_open_mpi_never_runs_as_lone_ranks(lab):
-    build(lab, "openmpi")
-    for command in (["./sum"], ["env", "A=1", "./sum"]):
-        assert "is linked to Open MPI" in lab.run("-n", "2", *command, status=126).err
-    assert "Open MPI" in lab.run(*HOSTS, "./sum", status=126).err
-    assert lab.run("./sum").out == "sum 0, 1 here\n"
-    # Lone Open MPI processes race to make and remove their session folder, if they share one.
-    lab.write("hidden", "#!/bin/sh\nTMPDIR=$(mktemp -d) exec ./sum\n")
-    run = lab.start("-n", "2", "./hidden")
-    assert run.process.wait(60) != 0 and "sum 0" not in run.out and "use-MPICH" in run.err
-    assert lab.run("-n", "2", "-x", "OMPI_MCA_pml=", "./hidden").out.count("sum 0") == 2

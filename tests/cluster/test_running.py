@@ -3,10 +3,9 @@
 import os
 import signal
 import subprocess
-import time
 
 import pytest
-from support.running import alive, parent_of
+from support.running import alive, parent_of, wait_until
 
 both_ways = pytest.mark.parametrize("via", ["libssh", "ssh"])
 
@@ -96,11 +95,12 @@ def test_cut_link_ends_the_job_on_both_sides(lab, via):
 def test_short_cut_costs_nothing(lab):
     script = "echo pid $$; read -r go || true; trun barrier"
     run = lab.start(
-        "-H", lab.all, "--host-timeout", "6s", "sh", "-c", script, stdin=subprocess.PIPE
+        "-H", lab.all, "--host-timeout", "15s", "sh", "-c", script, stdin=subprocess.PIPE
     )
     pids = run.pids(2)
     lab[1].cut()
-    time.sleep(1.9)  # The length of the cut is what is tested.
+    # The simulator tries cuts of every length up to the promised third of the timeout.
+    wait_until(lambda: "backoff:2" in lab[1].as_root("ss -tin"), "a heartbeat to be lost twice")
     lab[1].heal()
     assert all(map(alive, pids))
     run.process.stdin.close()

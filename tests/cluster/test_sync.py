@@ -28,11 +28,6 @@ def sync(lab, script="", status=0):
     return lab.run("-H", lab.all, "--sync", "--prefix=", "./run", script, status=status)
 
 
-def work_folder(node):
-    (folder,) = (node.home / ".local/share/trun/projects").iterdir()
-    return folder
-
-
 def files_in(folder):
     paths = [path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink()]
     return {str(path.relative_to(folder)) for path in paths} - {".trun-files", ".trun-lock"}
@@ -49,7 +44,7 @@ def test_ignore_files_mean_what_they_mean_to_git(lab, project):
     listing = subprocess.check_output([*git, "ls-files", "-zo", "--exclude-standard"], text=True)
     lab.write("project/b/.trunignore", "z\n")
     sync(lab)
-    assert files_in(work_folder(lab[2])) == set(listing.split("\0")) - {"", "b/z"} | {
+    assert files_in(lab[2].work_folder) == set(listing.split("\0")) - {"", "b/z"} | {
         "b/.trunignore"
     }
 
@@ -61,7 +56,7 @@ def test_only_changes_travel_and_the_jobs_files_stay(lab, project):
     (project / "link").symlink_to("/nowhere")
     (project / "empty").mkdir()
     sync(lab, "echo mine >results/new; echo mine >rewritten")
-    there = work_folder(lab[1])
+    there = lab[1].work_folder
     inode = (there / "same").stat().st_ino
     assert os.readlink(there / "link") == "/nowhere" and (there / "empty").is_dir()
     assert (there / "big").read_bytes() == (project / "big").read_bytes()
@@ -88,7 +83,7 @@ def test_a_ledger_of_format_1_still_tells_what_trun_copied(lab, project):
     sync(
         lab, "mkdir gone; printf 1 | tee edited gone/f mine; echo 2 >rewritten; ln -s /nowhere link"
     )
-    there = work_folder(lab[1])
+    there = lab[1].work_folder
     shutil.copyfile(ROOT / "tests/fixtures/work-folder-ledger-v1.bin", there / ".trun-files")
     lab.write("project/edited", "2")
     assert lab.run("-H", "node1", "--sync", "cat", "edited").out == "2"
@@ -111,7 +106,7 @@ def test_files_of_a_running_job_are_not_changed(lab, project):
     sync(lab)
     (project / "config").unlink()
     assert "another job is running" in sync(lab, status=2).err
-    assert (work_folder(lab[1]) / "config").exists()
+    assert (lab[1].work_folder / "config").exists()
 
 
 def test_a_home_folder_or_a_huge_tree_is_refused(lab, project):
@@ -125,9 +120,75 @@ def test_a_home_folder_or_a_huge_tree_is_refused(lab, project):
 
 
 def test_a_slow_copy_shows_progress(lab, project, terminal):
-    lab.head.as_root("tc qdisc add dev eth0 root tbf rate 100mbit burst 64k latency 50ms")
+    lab.head.as_root("tc qdisc add dev eth0 root tbf rate 50mbit burst 64k latency 50ms")
     lab.write("project/big", os.urandom(20_000_000))
     run = lab.start("-H", "node1", "--sync", "true", **terminal.streams)
     terminal.wait_for("of trun itself to go")
-    terminal.wait_for("copying files to node1: ")
+    terminal.wait_for("copying files to node1: [")
+    terminal.wait_for(" of 19.1 MiB, ")
+    terminal.wait_for("s left")
     run.expect(0)
+
+
+def test_only_truns_own_files_are_left_out(lab, project):
+    lab.write(f"{lab.cwd[len('/home/lab/') :]}/.trun-notes", "mine")
+    assert lab.run("-H", "node1", "--sync", "cat", ".trun-notes").out == "mine"
+
+
+def test_git_decides_about_tracked_files_and_private_excludes(lab, project):
+    names = ["logging_utils.py", "logs/kept.py", "logs/run.txt", "log.txt", "mine", "editor.swp"]
+    for name in [*names, "logged.py"]:
+        lab.write(f"project/{name}", "")
+    lab.write("project/.gitignore", "log*\n")
+    lab.write("project/.trunignore", "logged.py\n")
+    lab.write(".config/git/ignore", "*.swp\n")
+    lab.shell("git init -q; git add -f logging_utils.py logs/kept.py logged.py")
+    lab.shell("echo mine >>.git/info/exclude")
+    sent = {"run", "logging_utils.py", "logs/kept.py", ".gitignore", ".trunignore"}
+    listing = lab.run("-H", lab.all, "--sync", "--dry-run", "./run").out
+    assert set(listing.partition("--sync sends 5 files")[2].split()[3:]) == sent
+    assert not lab[1].store.exists()
+    sync(lab)
+    assert files_in(lab[1].work_folder) == sent
+
+
+def test_a_spare_gets_the_files_as_they_were_at_launch(lab, project):
+    lab.write("project/edited", "old ")
+    lab.write("project/deleted", "there\n")
+    script = 'cat edited deleted; [ "$TRUN_ATTEMPT" = 1 ] || sleep 600'
+    options = ["-n1", "--max-restarts=1", "--host-timeout=2s", "--grace=0", "--connect-timeout=1s"]
+    run = lab.start("-H", lab.all, "--sync", *options, "./run", script).wait_for("old there")
+    lab.write("project/edited", "new ")
+    (project / "deleted").unlink()
+    lab.run("clean")
+    lab[1].crash()
+    assert run.expect(0).out.count("old there") == 2
+
+
+def test_paths_under_the_folder_follow_it(lab, project):
+    for name in ("src/own.py", "cfg.yaml", "ignored.yaml", "both.yaml"):
+        lab.write(f"project/{name}", "")
+    lab.write("project/.gitignore", "ignored.yaml\n")
+    lab[1].write("project/both.yaml", "")
+    arguments = [f"{lab.cwd}/{name}.yaml" for name in ("cfg", "ignored", "both")]
+    code = "import own, sys; print(*sys.argv[1:])"
+    command = ["python3", "-c", code, *arguments, f"--config={arguments[0]}"]
+    run = lab.run("-H", "node1", "--sync", *command, env={"PYTHONPATH": f"{lab.cwd}/src"})
+    moved = f"/home/lab/.local/share/trun/projects/{lab[1].work_folder.name}/cfg.yaml"
+    assert run.out.split() == [moved, *arguments[1:], f"--config={moved}"]
+
+
+def test_other_code_beside_the_same_script_is_named(lab, project):
+    for host in lab.hosts:
+        host.write("project/train.py", "import models.net")
+        host.write("project/models/net.py", "old = 1" if host is lab[2] else "new = 1")
+    (warning,) = [
+        line for line in lab.run("-H", lab.all, "train.py").err.splitlines() if "net" in line
+    ]
+    assert warning.startswith("trun: node2: warning: its own models/net.py differs")
+
+
+def test_a_missing_ignored_file_points_to_copy(lab, project):
+    lab.write("project/data/x", "")
+    lab.write("project/.gitignore", "data/\n")
+    assert "--copy PATH" in sync(lab, "python3 -c 'open(\"data/x\")'", status=1).err

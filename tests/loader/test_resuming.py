@@ -4,8 +4,10 @@ import json
 import os
 import signal
 
+import pytest
 from loader.ranks import global_batches, in_order, reports, write_lines
-from support.running import TORCH_BIN
+from support.gpus import PYTHON
+from support.running import ROOT, TORCH_BIN
 
 
 def test_every_batch_can_be_resumed_at_any_world_size(local):
@@ -130,8 +132,8 @@ def test_the_template_goes_on_after_a_rank_is_killed(local):
     whole = local.run("-n", "2", "--prefix=", "train.py", env=env).out.splitlines()
     assert whole[-2].endswith("loss 0.000000")
     assert whole[-1].startswith("finished after 501 steps")
-    weights = (local.folder / "checkpoint.pt").read_bytes()
-    (local.folder / "checkpoint.pt").unlink()
+    weights = (local.folder / "out/checkpoint.pt").read_bytes()
+    (local.folder / "out/checkpoint.pt").unlink()
 
     # Rank 1 stands still in the first epoch, so that the kill cannot miss it.
     stop = "step += 1\n            if (w.attempt, w.rank, step) == (0, 1, 70):"
@@ -142,4 +144,20 @@ def test_the_template_goes_on_after_a_rank_is_killed(local):
     lines = run.expect(0, timeout=120).out.splitlines()
     assert "resuming after step 50, in epoch 0" in lines
     assert [line for line in lines if not line.startswith(("pid", "resuming"))] == whole
-    assert (local.folder / "checkpoint.pt").read_bytes() == weights
+    assert (local.folder / "out/checkpoint.pt").read_bytes() == weights
+
+
+@pytest.mark.parametrize("fixture", ["loader-v1-misread", "loader-v1-shards"])
+def test_stored_states_resume_on_the_same_records(local, fixture):
+    """trun 0.1 saved the first fixture's states, for files that are now read differently."""
+    folder = ROOT / "tests/fixtures" / fixture
+    body = f"""
+        os.chdir("{folder}")
+        for name, pinned in json.load(open("expected.json")).items():
+            loader = Loader(name, 2, 7, "exact", **pinned["options"])
+            loader.load_state_dict(pinned["state"])
+            report([[bytes(each)[:20].rstrip(b"\\0") for each in own] for own in loader.epoch(1)])
+    """
+    pinned = json.loads((folder / "expected.json").read_text())
+    found = reports(local, 2, body, python=PYTHON)
+    assert list(map(in_order, found)) == [each["rest"] for each in pinned.values()]

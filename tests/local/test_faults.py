@@ -16,6 +16,11 @@ import atexit, os, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 # A Gloo thread that outlives Python aborts the process if it has yet to let go of a tensor.
 atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+open(f"pid-{{dist.get_rank()}}", "w").write(str(os.getpid()))
+def outlive_peers():
+    dist.destroy_process_group()
+    while any(os.path.exists("/proc/" + open(f"pid-{{rank}}").read()) for rank in (0, 2)):
+        time.sleep(0.01)
 def misbehave():
     print("pid", os.getpid())
     {}
@@ -39,7 +44,7 @@ def verdict_of(run):
     ("fault", "status", "words"),
     [
         ("raise ValueError('bad batch')", 1, r"in train\n.*in misbehave\n.*ValueError: bad batch"),
-        ("dist.destroy_process_group(); time.sleep(1); sys.exit(9)", 9, "with status 9"),
+        ("outlive_peers(); os._exit(9)", 9, "with status 9"),
         ("os._exit(0)", 1, "exited with status 0 while other ranks still needed it"),
     ],
 )
@@ -128,7 +133,7 @@ def test_stacks_set_the_odd_rank_apart(local, tool):
     if found := shutil.which(tool, path=f"{TORCH_BIN}:/usr/bin"):
         (tools / tool).symlink_to(found)
     wrapper = ("/bin/sh", "-c", f"{PYTHON} train.py; exit")
-    local.start("-n", "3", *wrapper, env={"PATH": str(tools)}).pids(1)
+    local.start("-n", "3", "--no-torch-hook", *wrapper, env={"PATH": str(tools)}).pids(1)
 
     def grouped():
         report = local.run("stacks").out
@@ -152,16 +157,38 @@ def test_a_stall_saves_stacks_and_restarts(local):
     assert (local.jobs / job["id"] / "attempt-0/stacks.txt").read_text().startswith("rank 2 on")
 
 
-@pytest.mark.parametrize("step", ["print()", "w.barrier()", "w.allreduce(bytearray(4))"])
-def test_slow_progress_is_no_stall(local, step):
-    code = f"import time, trun\nw = trun.Worker()\nfor _ in range(16): {step}; time.sleep(0.25)"
-    local.run("-n", "2", "--stall-timeout=3s", "python3", "-c", code)
+def test_slow_progress_is_no_stall(local):
+    code = """import os, sys, time, trun
+w = trun.Worker()
+print("up")
+done = bytearray(1)
+while not done[0]:
+    time.sleep(0.1)
+    done[0] = os.path.exists("go")
+    if sys.argv[1] == "print": print()
+    if sys.argv[1] == "objects": done = w.broadcast_object(done)
+    if sys.argv[1] == "buffers": w.allreduce(done)"""
+    options = ["-n", "2", "--stall-timeout=3s"]
+    steps = ("print", "objects", "buffers")
+    runs = [local.start(*options, "python3", "-c", code, step) for step in steps]
+    for run in runs:
+        run.wait_for("up", 2)
+    # A silent job that began later runs into the same limit.
+    assert "stall" in local.run(*options, "sleep", "600", status=124).err
+    local.write("go", "")
+    for run in runs:
+        run.expect(0)
 
 
 def test_time_held_back_by_a_reader_is_no_stall(local):
     options = ["--stall-timeout=1s", "--timeout=3s"]
     run = local.start(*options, "yes", stdout=subprocess.PIPE).expect(124)
     assert "(--timeout)" in run.err and "stall" not in run.err
+
+
+def test_a_stall_names_the_last_rank_left(local):
+    local.run("-n3", "--stall-timeout=2s", "sh", "-c", "[ $RANK != 1 ] || sleep 600", status=124)
+    assert local.status()["failure"]["rank"] == 1
 
 
 def test_stragglers_are_pointed_out(local):
@@ -188,6 +215,7 @@ def test_ctrl_z_pauses_ranks_leases_and_deadlines(local, terminal):
         "echo $$ >pid-$RANK; [ $RANK = 0 ] || until [ -e go ]; do sleep 0.05; done; trun barrier"
     )
     local.write("job", f"#!/bin/sh\n{script}\n")
+    os.mkfifo(local.folder / "never")
     local.spawn("setsid", "-wc", "bash", "--norc", "-i", **terminal.streams)
     limits = "--host-timeout 2 --grace 0 --barrier-timeout 4 --timeout 4 --stall-timeout 4"
     terminal.type(f"{local.trun} -n 2 --stdin none {limits} ./job\n")
@@ -196,7 +224,15 @@ def test_ctrl_z_pauses_ranks_leases_and_deadlines(local, terminal):
     terminal.wait_for("Stopped")
     wait_until(lambda: all(proc_stat(pid)[0] in "TD" for pid in pids), "the ranks to stop")
     assert local.status()["suspended"]
-    local.run("--timeout=5s", "sleep", "600", status=124)  # Outlasts every limit above.
+    # A job that has the same limits, and began later, runs into them.
+    local.run(
+        "-n2",
+        *limits.split(),
+        "sh",
+        "-c",
+        "[ $RANK = 0 ] && trun barrier; read -r _ <never",
+        status=124,
+    )
     assert all(alive(pid) for pid in pids)
     local.write("go", "")
     terminal.type("fg; echo status $?\n")

@@ -70,7 +70,7 @@ def share(tmp_path):
 def test_the_man_page_has_every_option(local, share):
     page = local.spawn("mandoc", "-Werror", "-Tascii", share / "man/man1/trun.1").expect(0).out
     page = re.sub(".\b", "", page)
-    for command in re.findall(r"^  trun (\w+)", local.run("--help").out, re.M):
+    for command in re.findall(r"  trun ([a-z]+) +[A-Z]", local.run("--help").out):
         assert f"\nTRUN {command.upper()}\n" in page
         options = set(re.findall(r"--[a-z_-]+", local.run(command, "--help").out)) - {"--version"}
         assert not [option for option in options if option not in page], command

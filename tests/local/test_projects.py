@@ -38,7 +38,7 @@ def test_cpp_template(local):
     local.run("init", "cpp")
     shell(local, "cmake -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON; cmake --build build")
     shell(
-        local, f"clang-tidy-19 --quiet --config-file={BUILD}/../../.clang-tidy -p build worker.cpp"
+        local, f"clang-tidy-22 --quiet --config-file={BUILD}/../../.clang-tidy -p build worker.cpp"
     )
     shutil.rmtree(local.folder / "libtrun")  # As on another host.
     assert local.run("-n", "4", "build/worker").out.count("the sum is 10") == 4

@@ -149,7 +149,8 @@ def test_program_that_cannot_run(local, program, content, mode, status, hint):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--host a", "did you mean --hosts?"),
+        ("--hots a", "did you mean --hosts?"),
+        ("--host a", "trun has --hosts"),
         ("-n 0", "-n: '0' is not a whole number"),
         ("-n 99999999999999999999", "limit of 1048576"),
         ("-n 20000", "slots for 16384"),

@@ -200,3 +200,27 @@ def test_tasks_spread_over_hosts_that_lack_the_program(lab):
     assert all(row["stdout"] == f"{row['host']} {row['task']}\n" for row in rows)
     assert {row["host"] for row in rows} == {"node1", "node2"}
     lab.assert_clean()
+
+
+def test_placeholders_are_those_of_gnu_parallel(local):
+    lines = [
+        "a/b.c/d.tar.gz",
+        "a.b/c",
+        "plain",
+        "/top.txt",
+        "a/b/",
+        "a//b.",
+        ".hidden",
+        "./x y.z",
+        "{#}.{/}",
+        "/",
+    ]
+    command = ("printf", "%s|", "{.}", "{/}", "{//}", "{/.}", "<{#}>")
+    rows = by_task(start_tasks(local, "\n".join(lines), *command).expect(0))
+    theirs = local.spawn("parallel", "--will-cite", "-kq", *command, "::::", "tasks.txt").expect(0)
+    assert "".join(rows[line]["stdout"] for line in lines) == theirs.out
+
+    rows = by_task(start_tasks(local, "a\n", "sh", "-c", "echo ${#} $1", "sh").expect(0))
+    assert rows["a"]["stdout"] == "1 a\n"
+    start_tasks(local, "x; touch owned.txt\n", "sh", "-c", "echo {.}").expect(1)
+    assert not (local.folder / "owned").exists()

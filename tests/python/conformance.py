@@ -1,8 +1,9 @@
-"""What both back ends must do alike. A rank's program: `trun -n 3 conformance.py cpu|nccl`."""
+"""What both back ends must do alike. A rank's program: `conformance.py cpu|nccl [queued]`."""
 
-import ctypes
+import functools
 import hashlib
 import sys
+from pathlib import Path
 
 import numpy as np
 import trun
@@ -22,17 +23,19 @@ ME, N = w.rank, w.world_size
 assert w.backend == sys.argv[1] and repr(w.backend) in repr(w)
 
 
-def cuda(name, *arguments):
-    wide = [ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments]
-    assert getattr(driver, name)(*wide) == 0, name
-
+QUEUED = "queued" in sys.argv
 
 if w.backend == "nccl":
-    driver = ctypes.CDLL("libcuda.so.1")
-    context, stream = ctypes.c_void_p(), ctypes.c_void_p()
-    cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), w.device)
-    cuda("cuCtxPushCurrent_v2", context)
-    cuda("cuStreamCreate", ctypes.byref(stream), 1)
+    sys.path.append(str(Path(__file__).parents[1] / "gpu"))
+    from driver import cuda, made_by, new_stream, use_device
+
+    use_device(w.device)
+    stream = new_stream()
+if QUEUED:
+    for name in ("allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "alltoall"):
+        setattr(w, name, functools.partial(getattr(w, name), wait=False))
+    for name in ("send", "recv", "sendrecv"):
+        setattr(w, name, functools.partial(getattr(w, name), wait=False))
 
 
 class OnGpu:
@@ -41,9 +44,7 @@ class OnGpu:
     def __init__(self, array, dtype=None):
         self.host = array.copy()
         self.dtype = dtype or array.dtype
-        self.address, self.staged = ctypes.c_uint64(), ctypes.c_uint64()
-        for each in (self.address, self.staged):
-            cuda("cuMemAlloc_v2", ctypes.byref(each), max(array.nbytes, 1))
+        self.address, self.staged = (made_by("cuMemAlloc_v2", max(array.nbytes, 1)) for _ in "ab")
         if array.nbytes:
             cuda("cuMemcpyHtoD_v2", self.staged, self.host.ctypes.data, array.nbytes)
             cuda("cuStreamSynchronize", 0)
@@ -51,19 +52,20 @@ class OnGpu:
         self.__cuda_array_interface__ = {
             "shape": array.shape,
             "typestr": array.dtype.str,
-            "data": (self.address.value, False),
-            "stream": stream.value,
+            "data": (self.address, False),
+            "stream": stream,
             "version": 3,
         }
 
     def __array__(self, *_, **__):
+        if QUEUED:
+            w.synchronize()
         if self.host.nbytes:
             cuda("cuMemcpyDtoH_v2", self.host.ctypes.data, self.address, self.host.nbytes)
         return self.host
 
     def __del__(self):
-        while driver.cuStreamQuery(stream) == 600:
-            pass
+        cuda("cuStreamSynchronize", stream)
         for each in (self.address, self.staged):
             cuda("cuMemFree_v2", each)
 
@@ -149,7 +151,7 @@ def check_disagreements_are_named_and_survived():
         (lambda: w.consensus("b" if odd else "a"), "'a'", "'b'"),
         (lambda: w.barrier("b" if odd else "a"), "'a'", "'b'"),
     ]
-    for call, *sides in calls if N > 1 else ():
+    for call, *sides in calls if N > 1 and not QUEUED else ():
         try:
             call()
             raise AssertionError(f"no error for {sides}")

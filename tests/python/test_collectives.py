@@ -200,3 +200,16 @@ def test_rank_0_may_outlive_the_others(local):
     local.write("go", "")
     run.expect(0)
     wait_until(lambda: not list(local.tmp.iterdir()), "the unpacked files to go")
+
+
+def test_dlpack_alone_is_enough(local):
+    code = """import numpy as np, trun
+class Foreign:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+w, values = trun.Worker(), np.arange(6.0).reshape(2, 3)
+w.allreduce(Foreign(values[1]))
+try: w.allreduce(Foreign(values[:, 1]))
+except trun.UsageError as error: print(values.tolist(), "strided" in str(error))"""
+    run = local.run("-n2", "--prefix=", PYTHON, "-c", code)
+    assert run.lines == ["[[0.0, 1.0, 2.0], [6.0, 8.0, 10.0]] True"] * 2

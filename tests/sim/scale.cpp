@@ -4,9 +4,9 @@
 
 #include <cstdio>
 
+#include "base/text.hpp"
 #include "orchestrator/hosts/load.hpp"
 #include "tests/sim/simulator.hpp"
-#include "transport/text.hpp"
 
 int main(int argc, char** argv) {
   using namespace trun;

@@ -1,65 +1,62 @@
+// Runs the real Job, HostMachine and KeeperMachine on simulated hosts and links.
 #pragma once
 
-#include <array>
-#include <functional>
-#include <memory>
-
 #include "orchestrator/job/job.hpp"
-#include "tests/sim/simulated_host.hpp"
+#include "tests/sim/simulated_agent.hpp"
 
 namespace trun::sim {
 
-/// Runs the real Job against simulated hosts and links. Equal seeds give equal runs.
+/// Plays the launcher's part, and holds the hosts. Equal seeds give equal runs.
 class Simulator {
  public:
-  /// What was done to an attempt, and what the job made of it.
-  struct Attempt {
-    Fault fault = Fault::none;
-    Rank rank = 0;
-    std::string host{};
-    std::optional<Failure> verdict{};
+  struct Machine {
+    std::deque<SimulatedAgent> agents;  ///< There is one for each connection that was ever made.
+    std::deque<Socket> sockets;         ///< These are the launcher's ends.
+    std::uint64_t serial = 0;           ///< Each connect and disconnect adds 1.
+    bool is_connected = false;
+    Instant cut_until;
   };
 
-  /// Both must outlive this.
+  /// Both arguments must outlive this.
   Simulator(World& world, const JobSpec& spec);
 
-  /// One in each of the first attempts, once all its ranks run.
-  std::vector<Fault> faults;
-  /// Further faults at any moment, after which no verdict can be foretold.
-  void scatter(std::size_t count);
+  /// Runs until the job has ended and the hosts have had time to clean up.
   void run();
+  void signal(int number);
+  /// The launcher's clock stands still while it sleeps.
+  void sleep(Duration time);
 
   [[nodiscard]] const Job& job() const { return job_; }
-  [[nodiscard]] const std::vector<Attempt>& attempts() const { return attempts_; }
-  /// Real time, up to the first exit of a rank.
+  /// Returns the real time spent in the job's machine, up to the first exit of a rank.
   [[nodiscard]] Clock::duration time_in_job() const { return time_in_job_; }
 
- private:
-  struct Machine {
-    std::shared_ptr<SimulatedAgent> agent;
-    std::vector<std::weak_ptr<SimulatedAgent>> all_agents;
-    std::uint64_t connection = 0;
-    Instant cut_until;
-    std::array<Instant, 2> last_delivery{};  ///< Each direction keeps its order.
-  };
+  Bottleneck to_hosts;
+  Bottleneck to_launcher;
+  std::vector<Machine> machines;
+  Process launcher;
+  /// These are called when an attempt's plan is final, and when all its ranks run.
+  Deed on_planned = [] {};
+  Deed on_running = [] {};
+  /// Each attempt that has ended has an entry, which is empty for a success.
+  std::vector<std::optional<Failure>> verdicts;
+  std::vector<std::size_t> host_counts;  ///< Each attempt that has begun has an entry.
+  std::size_t bytes_shown = 0;
 
+ private:
   void step(Event event);
+  void tick();
   void perform(Action action);
   void connect(HostIndex host);
-  void carry(HostIndex host, bool to_launcher, std::function<void()> deliver);
-  void tick();
-  void inject(Fault fault, Rank rank, HostIndex host);
-  void on_agent(HostIndex host, const std::function<void(SimulatedAgent&)>& action);
+  void send(HostIndex host, const Encoded& message);
+  void stop_clock_for(Duration time);
 
   World& world_;
   const JobSpec& spec_;
   Job job_;
-  std::vector<Machine> machines_;
-  std::vector<Attempt> attempts_;
-  bool injected_ = false;
-  bool a_rank_has_exited_ = false;
-  Instant suspended_until_;
-  Duration time_suspended_{};
+  bool awaits_start_ = false;
+  bool has_a_rank_exited_ = false;
+  Duration time_left_out_{};
+  Duration sleep_to_tell_{};
   Clock::duration time_in_job_{};
 };
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <mutex>
 
 #pragma GCC visibility push(default)
 namespace stand_in {
@@ -15,7 +16,10 @@ void require_context();
 /// The memory behind a device pointer, which itself cannot be read.
 [[nodiscard]] std::byte* behind(const void* device_pointer, std::size_t bytes);
 
-/// `work` runs only when the stream is asked about, again and again until it returns true.
+/// Every call of both libraries holds this, and so does the work on streams.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
+
+/// When its turn comes, `work` runs again and again until it returns true. A graph runs a copy.
 void enqueue(CUstream stream, std::function<bool()> work);
 
 }  // namespace stand_in

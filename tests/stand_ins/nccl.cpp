@@ -1,5 +1,6 @@
-// A libnccl whose ranks exchange files in STAND_IN_FOLDER. Every call is "in progress" at first.
-// STAND_IN_FAULT is "RANK:WHAT", where WHAT is init, init-hang, call, async, hang or wrong.
+// A libnccl whose ranks exchange files in STAND_IN_FOLDER. Every call is "in progress" at first,
+// unless NCCL_COMM_BLOCKING is 1. STAND_IN_FAULT is "RANK:WHAT", where WHAT is init, init-hang,
+// call, async, hang, wrong, stuck-end, slow-proxy or slow-link.
 
 #pragma GCC visibility push(default)
 #include <nccl.h>
@@ -11,10 +12,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <fstream>
 #include <map>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -23,6 +26,7 @@
 #include "worker/cpu/small_floats.hpp"
 
 using stand_in::behind;
+using stand_in::lock;
 using stand_in::require;
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
@@ -37,6 +41,7 @@ struct ncclComm {
   bool freed = false;
   std::map<int, int> sent{};
   std::map<int, int> received{};
+  std::vector<std::string> undelivered{};
 };
 
 namespace {
@@ -56,7 +61,24 @@ struct Work {
 };
 
 thread_local int group_depth = 0;
-thread_local Work grouped;
+thread_local std::map<ncclComm*, Work> grouped;
+
+bool is_blocking() {
+  const char* choice = std::getenv("NCCL_COMM_BLOCKING");
+  return choice != nullptr && *choice == '1';
+}
+
+/// Ends a call on `comm`, which a caller that does not block must then poll to its end.
+ncclResult_t begun(ncclComm& comm) {
+  comm.polls_due = is_blocking() ? 0 : 2;
+  return is_blocking() ? comm.error : ncclInProgress;
+}
+
+void deliver(ncclComm& comm) {
+  for (const std::string& path : std::exchange(comm.undelivered, {})) {
+    std::rename((path + ".new").c_str(), path.c_str());
+  }
+}
 
 bool has_fault(const ncclComm& comm, const std::string& what) {
   const char* fault = std::getenv("STAND_IN_FAULT");
@@ -76,9 +98,12 @@ bool advance(Work& work) {
   if (has_fault(comm, "async")) comm.error = ncclRemoteError;
   if (has_fault(comm, "hang") || comm.error != ncclSuccess) return false;
   for (const auto& [peer, data, bytes] : std::exchange(work.sends, {})) {
+    if (has_fault(comm, "slow-link")) ::usleep(static_cast<useconds_t>(bytes / 4));
     const std::string path = path_of(comm, comm.rank, peer, comm.sent[peer]++);
     std::ofstream(path + ".new").write(reinterpret_cast<char*>(data), std::streamsize(bytes));
-    std::rename((path + ".new").c_str(), path.c_str());
+    comm.undelivered.push_back(path);
+    // A finished kernel has only handed its data to NCCL's proxy thread.
+    if (!has_fault(comm, "slow-proxy")) deliver(comm);
   }
   for (; !work.receives.empty(); work.receives.erase(work.receives.begin())) {
     const auto& [peer, data, bytes] = work.receives.front();
@@ -102,13 +127,27 @@ void require_ready(const ncclComm* comm) {
 }
 
 ncclResult_t submit(Work work) {
+  auto held = lock();
   require_ready(work.comm);
   stand_in::require_context();
   if (has_fault(*work.comm, "call")) return work.comm->error = ncclInternalError;
-  work.comm->polls_due = 2;
-  auto* const stream = work.stream;
-  stand_in::enqueue(stream, [work = std::move(work)]() mutable { return advance(work); });
-  return ncclInProgress;
+  const ncclResult_t result = begun(*work.comm);
+  held.unlock();
+  const auto launch = [&] {
+    stand_in::enqueue(work.stream, [work]() mutable { return advance(work); });
+  };
+  // Since 2.23, NCCL launches a non-blocking communicator's work from a new thread.
+  is_blocking() ? launch() : std::thread(launch).join();
+  return result;
+}
+
+/// Destroy waits for the host's other ranks, and abort for the program's own kernels.
+void release(ncclComm& comm) {
+  stand_in::require_context();  // NCCL would open one on GPU 0.
+  while (has_fault(comm, "stuck-end")) ::pause();
+  const auto held = lock();
+  require(!comm.freed, "a communicator is freed once");
+  comm.freed = true;
 }
 
 std::size_t bytes_of(std::size_t count, ncclDataType_t type) {
@@ -158,9 +197,7 @@ ncclResult_t reduce(const void* input, void* output, std::size_t count, std::siz
 
 Work& group_of(ncclComm* comm, cudaStream_t stream) {
   require(group_depth > 0, "trun puts each send and receive in a group");
-  grouped.comm = comm;
-  grouped.stream = stream;
-  return grouped;
+  return grouped.try_emplace(comm, Work{comm, stream}).first->second;
 }
 
 }  // namespace
@@ -184,15 +221,21 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
   stand_in::require_context();
   require(config->magic == 0xcafebeef && config->blocking == 0, "init must not block");
   require(id.internal[0] != '\0', "the id must come from ncclGetUniqueId");
-  static std::vector<std::unique_ptr<ncclComm>> all;
-  *comm = all.emplace_back(new ncclComm{id.internal, rank, ranks}).get();
+  auto held = lock();
+  static auto& all = *new std::deque<ncclComm>;
+  *comm = &all.emplace_back(ncclComm{id.internal, rank, ranks});
   if (has_fault(**comm, "init")) (*comm)->error = ncclSystemError;
-  if (has_fault(**comm, "init-hang")) (*comm)->polls_due = INT32_MAX;
-  std::fprintf(stderr, "stand-in: init with id %s\n", id.internal);
-  return ncclInProgress;
+  std::fprintf(stderr, "stand-in: init of %d ranks\n", ranks);
+  const ncclResult_t result = begun(**comm);
+  if (!has_fault(**comm, "init-hang")) return result;
+  (*comm)->polls_due = INT32_MAX;
+  held.unlock();
+  while (is_blocking()) ::pause();
+  return result;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  const auto held = lock();
   require(!comm->freed, "the communicator must not be freed");
   comm->polls_due = std::max(comm->polls_due - 1, 0);
   *state = comm->polls_due > 0 ? ncclInProgress : comm->error;
@@ -200,21 +243,22 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  const auto held = lock();
   require_ready(comm);
+  deliver(*comm);
   comm->finalized = true;
-  comm->polls_due = 2;
-  return ncclInProgress;
+  return begun(*comm);
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   require(comm->finalized && comm->polls_due == 0, "a whole finalize comes before destroy");
-  require(!std::exchange(comm->freed, true), "a communicator is freed once");
+  release(*comm);
   std::fprintf(stderr, "stand-in: destroyed\n");
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  require(!std::exchange(comm->freed, true), "a communicator is freed once");
+  release(*comm);
   std::fprintf(stderr, "stand-in: aborted\n");
   return ncclSuccess;
 }
@@ -226,7 +270,13 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclGroupEnd() {
   require(--group_depth == 0, "groups must be balanced");
-  return submit(std::exchange(grouped, {}));
+  // The kernels of a group run side by side, so no send waits behind a receive.
+  std::vector<Work> all;
+  for (auto& [comm, work] : std::exchange(grouped, {})) all.push_back(std::move(work));
+  std::ranges::sort(all, {}, [](const Work& work) { return work.sends.empty(); });
+  ncclResult_t result = ncclSuccess;
+  for (Work& work : all) result = submit(std::move(work));
+  return result;
 }
 
 ncclResult_t ncclSend(const void* input, std::size_t count, ncclDataType_t type, int peer,

@@ -1,6 +1,7 @@
 """The stand-ins for GPUs, and the real NCCL where the build found it."""
 
 import shutil
+import zlib
 
 import pytest
 
@@ -24,5 +25,6 @@ def with_gpus(folder, count, libraries=("libcuda.so.1", "libnccl.so.2")):
         "LD_LIBRARY_PATH": home,
         "STAND_IN_GPUS": count,
         "STAND_IN_FOLDER": home,
+        "STAND_IN_UUID": f"{zlib.crc32(bytes(home)):x}",
     }
     return [f"--env={name}={value}" for name, value in variables.items()]

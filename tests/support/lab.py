@@ -5,6 +5,7 @@ home, /etc/hosts, /tmp and /dev/shm, and a real sshd. No host has a route off th
 """
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -51,6 +52,7 @@ class Host:
         self.port = f"port{index}"
         self.folder = lab.folder / self.name
         self.home = self.folder / "home/lab"
+        self.other_home = self.folder / "home/bob"
         self.tmp = self.folder / "tmp"
         self.holder = None
         self.sshd = None
@@ -91,6 +93,7 @@ class Host:
         pid_file.unlink(missing_ok=True)
         options += (f"HostKey={host_key or self.lab.folder / 'host_key'}", f"PidFile={pid_file}")
         options += ("LogLevel=ERROR", "UsePAM=no", "UseDNS=no", "PasswordAuthentication=no")
+        options += ("SetEnv=TRUN_CHECK_INVARIANTS=1",)
         command = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-e"]
         self.sshd = subprocess.Popen(
             self.entering(*command, *(f"-o{option}" for option in options)),
@@ -135,6 +138,49 @@ class Host:
     def heal(self):
         self.lab.switch(f"link set {self.port} master br0")
 
+    def throttle(self, rate):
+        """Limits both directions, with the 200 ms of queue that a home router has."""
+        queue = f"root tbf rate {rate} burst 16k latency 200ms".split()
+        call("tc", "-n", self.lab.name, "qdisc", "replace", "dev", self.port, *queue)
+        call("tc", "-n", self.netns, "qdisc", "replace", "dev", "eth0", *queue)
+
+    def unthrottle(self):
+        call("tc", "-n", self.lab.name, "qdisc", "replace", "dev", self.port, "root", "noqueue")
+        call("tc", "-n", self.netns, "qdisc", "replace", "dev", "eth0", "root", "noqueue")
+
+    def mount_small_disk(self, folder, size):
+        """Mounts it under the user's home, and returns the path at which tests can reach it."""
+        self.write(f"{folder}/.keep", "")
+        self.as_root(f"mount -t tmpfs -o size={size},uid={UID},mode=700 disk {HOME}/{folder}")
+        return Path(f"/proc/{self.holder.pid}/root{HOME}/{folder}")
+
+    def hide(self, *paths):
+        """Makes folders look empty, and files unusable, on this host alone."""
+        for path in filter(os.path.exists, map(os.path.realpath, paths)):
+            how = "-t tmpfs empty" if os.path.isdir(path) else "--bind /dev/null"
+            self.as_root(f"mount {how} {path}")
+
+    def bytes_sent(self):
+        links = json.loads(call("ip", "-n", self.netns, "-s", "-j", "link", "show", "eth0"))
+        return links[0]["stats64"]["tx"]["bytes"]
+
+    @property
+    def store(self):
+        return self.home / ".local/share/trun/store-v1"
+
+    @property
+    def work_folder(self):
+        (folder,) = (self.home / ".local/share/trun/projects").iterdir()
+        return folder
+
+    def pid_of(self, name):
+        """Returns the pid of a live process of this name, such as trun or rank-keeper, or None."""
+        for pid in self.pids():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/comm").read_text().strip() == name and alive(pid):
+                    return pid
+        return None
+
     def crash(self):
         """Ends every process at once, sshd too, as a loss of power would."""
         self.cut()
@@ -144,10 +190,11 @@ class Host:
             for pid in victims:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, number)
-
-    def recover(self):
+        wait_until(lambda: not any(map(alive, victims)), f"the end of {self.name}")
         for scratch in self.tmp.glob(".trun-job-*"):
             shutil.rmtree(scratch)
+
+    def recover(self):
         self.start_sshd()
         self.heal()
 
@@ -220,6 +267,15 @@ class Lab(Machine):
     def __getitem__(self, index):
         return self.hosts[index]
 
+    def add_other_user(self):
+        """Gives every node the user bob, as whom the launch machine's key can log in too."""
+        for node in self.nodes:
+            keys = write_file(node.other_home / ".ssh/authorized_keys", self.user_key, 0o600)
+            for path in (keys, *keys.parents[:2]):
+                os.chown(path, UID + 1, UID)
+            with (node.folder / "passwd").open("a") as accounts:
+                accounts.write(f"bob:*:{UID + 1}:{UID}::/home/bob:/bin/bash\n")
+
     def switch(self, *commands):
         call("ip", "-n", self.name, "-batch", "-", input="\n".join(commands) + "\n")
 
@@ -228,6 +284,7 @@ class Lab(Machine):
 
     def wrap(self, command, env):
         env = {"HOME": HOME, "USER": "lab", "PATH": "/usr/local/bin:/usr/bin:/bin", **env}
+        env["TRUN_CHECK_INVARIANTS"] = "1"
         user = ["setpriv", "--reuid", UID, "--regid", UID, "--clear-groups"]
         variables = [f"{name}={value}" for name, value in env.items()]
         return self.head.entering(*user, "env", "-i", "-C", self.cwd, *variables, *command), {}
@@ -238,6 +295,9 @@ class Lab(Machine):
 
     def write(self, name, text, mode=0o755):
         return self.head.write(name, text, mode)
+
+    def shell(self, script, **options):
+        return self.spawn("sh", "-ec", script, **options).expect(0)
 
     def assert_clean(self):
         def leftovers():

@@ -193,6 +193,7 @@ class LocalMachine(Machine):
             "HOME": str(folder),
             "TMPDIR": str(self.tmp),
             "XDG_STATE_HOME": str(folder / "state"),
+            "TRUN_CHECK_INVARIANTS": "1",
         }
 
     def wrap(self, command, env):

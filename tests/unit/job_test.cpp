@@ -20,18 +20,23 @@ JobSpec two_hosts() {
 struct RunningJob {
   RunningJob() {
     step(event::Begin{});
-    for (const HostIndex host : {0U, 1U}) step(event::Connected{host});
-    for (const HostIndex host : {0U, 1U}) step(event::Received{host, Facts{}});
-    for (const HostIndex host : {0U, 1U}) step(event::Received{host, Started{.pids = {100}}});
+    for (const HostIndex host : {HostIndex{0}, HostIndex{1}}) step(event::Connected{host});
+    for (const HostIndex host : {HostIndex{0}, HostIndex{1}}) step(event::Received{host, Facts{}});
+    for (const HostIndex host : {HostIndex{0}, HostIndex{1}})
+      step(event::Received{host, Started{.pids = {100}}});
   }
 
-  Actions step(Event event) { return job.step(std::move(event), now); }
+  Actions step(Event event) {
+    Actions actions = job.step(std::move(event), now);
+    job.check_invariants();
+    return actions;
+  }
 
   /// Lets time pass while host 0 keeps up its heartbeats.
   void pass(Duration time) {
     for (const Instant end = now + time; now < end;) {
       now += 100ms;
-      step(event::Received{0, Heartbeat{}});
+      step(event::Received{HostIndex{0}, Heartbeat{}});
       step(event::Tick{});
     }
   }
@@ -58,11 +63,11 @@ struct RunningJob {
 TEST_CASE_FIXTURE(RunningJob,
                   "the first failure decides, and the job ends only when hosts are clean") {
   CHECK(job.status().state == State::running);
-  CHECK(grace_in(step(event::Received{1, RankExited{1, 3 << 8}})) == 5s);
-  step(event::Received{0, RankExited{0, SIGTERM, SIGTERM}});
-  end_host(1);
+  CHECK(grace_in(step(event::Received{HostIndex{1}, RankExited{Rank{1}, 3 << 8}})) == 5s);
+  step(event::Received{HostIndex{0}, RankExited{Rank{0}, SIGTERM, SIGTERM}});
+  end_host(HostIndex{1});
   CHECK(!job.finished());
-  end_host(0);
+  end_host(HostIndex{0});
   CHECK(job.status().exit_code == 3);
 }
 
@@ -70,7 +75,7 @@ TEST_CASE_FIXTURE(RunningJob, "a silent host is lost at the timeout, not before"
   pass(29s);
   CHECK(job.status().state == State::running);
   pass(1s);
-  end_host(0);
+  end_host(HostIndex{0});
   CHECK(job.status().exit_code == exit_status::host);
   CHECK(job.status().ranks[1].state == State::lost);
 }
@@ -84,16 +89,16 @@ TEST_CASE_FIXTURE(RunningJob, "the launcher's own pause is not held against host
 TEST_CASE_FIXTURE(RunningJob, "a second interrupt does not wait long for a dead host") {
   CHECK(grace_in(step(event::Signalled{SIGINT})) == 30s);
   CHECK(grace_in(step(event::Signalled{SIGINT})) == 0s);
-  end_host(0);
+  end_host(HostIndex{0});
   pass(2s);
   CHECK(job.status().exit_code == 130);
 }
 
 TEST_CASE_FIXTURE(RunningJob, "a host cannot speak for another's ranks, or out of turn") {
   for (const FromAgent& message :
-       std::initializer_list<FromAgent>{RankExited{1, 0}, Output{99, Stream::out, "x"},
-                                        Started{.pids = {1}}, Facts{}, Withdrawal{{1, 1}}}) {
-    CHECK_THROWS_AS(step(event::Received{0, message}), ProtocolError);
+       std::initializer_list<FromAgent>{RankExited{Rank{1}, 0}, Output{Rank{99}, Stream::out, "x"},
+                                        Started{.pids = {1}}, Facts{}, Withdrawal{{Rank{1}, 1}}}) {
+    CHECK_THROWS_AS(step(event::Received{HostIndex{0}, message}), ProtocolError);
   }
 }
 

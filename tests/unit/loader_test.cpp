@@ -38,7 +38,7 @@ TEST_CASE("a large permutation parts neighbours as a random one would") {
 
 TEST_CASE("a row belongs to the block that holds its first byte") {
   for (const std::uint64_t row_bytes : {1U, 7U, 64U, 100U}) {
-    const Survey survey{.begin = 128, .end = 128 + 53 * row_bytes, .row_bytes = row_bytes};
+    const FileSurvey survey{.begin = 128, .end = 128 + 53 * row_bytes, .row_bytes = row_bytes};
     std::uint64_t next = survey.begin;
     for (std::uint64_t index = 0; index < survey.block_count(64); ++index) {
       const Block block = survey.block(index, 64);
@@ -53,7 +53,7 @@ TEST_CASE("a row belongs to the block that holds its first byte") {
 
 TEST_CASE("rounds are of equal size and hold every block once") {
   for (const std::uint64_t bytes : {1U, 10240U, 10241U, 99'999U}) {
-    const DataSet data({{{"a"}}, {{0}}}, {{.end = bytes}}, TRUN_FORMAT_LINES, 10);
+    const DataSet data({{{"a"}}, {{Rank{0}}}}, {{.end = bytes}}, TRUN_FORMAT_LINES, 10);
     const EpochOrder order(data, 10240, 1, 2);
     CHECK(order.rounds() == (bytes + 10239) / 10240);
     std::vector<std::uint64_t> all;
@@ -70,22 +70,22 @@ TEST_CASE("rounds are of equal size and hold every block once") {
 }
 
 TEST_CASE("a rank's seats are numbered without gaps") {
-  const Seating seating{.batch_size = 3, .ranks = 4};
-  std::vector<std::uint64_t> taken(seating.ranks);
+  const BatchLayout layout{.batch_size = 3, .ranks = 4};
+  std::vector<std::uint64_t> taken(layout.ranks);
   for (std::uint64_t position = 0; position < 40; ++position) {
-    for (Rank rank = 0; rank < seating.ranks; ++rank) {
-      CHECK(seating.seated(rank, position) == taken[rank]);
+    for (Rank rank{}; rank < layout.ranks; ++rank) {
+      CHECK(layout.routed(rank, position) == taken[rank]);
     }
-    const Seating::Seat seat = seating.seat_of(position);
-    CHECK(seat.index == taken[seat.rank]++);
+    const BatchLayout::Destination destination = layout.destination_of(position);
+    CHECK(destination.index == taken[destination.rank]++);
   }
 }
 
 TEST_CASE("a block goes to a rank that has its file") {
-  const Catalog catalog{.groups = {{0, 1}, {2}}};
-  const std::vector<Chore> chores{{0, 10}, {0, 10}, {1, 99}, {0, 10}, {0, 10}};
-  CHECK(share_out(catalog, chores, 0) == std::vector<Rank>{0, 0, 2, 1, 1});
-  CHECK(share_out(catalog, chores, 1) == std::vector<Rank>{1, 1, 2, 0, 0});
+  const Catalog catalog{.groups = {ranks_of({0, 1}), ranks_of({2})}};
+  const std::vector<ReadItem> items{{0, 10}, {0, 10}, {1, 99}, {0, 10}, {0, 10}};
+  CHECK(assign_readers(catalog, items, 0) == ranks_of({0, 0, 2, 1, 1}));
+  CHECK(assign_readers(catalog, items, 1) == ranks_of({1, 1, 2, 0, 0}));
 }
 
 TEST_CASE("a share gives its records in the order of their slots, whatever their sizes") {

@@ -20,32 +20,32 @@ struct TwoRanks {
 
 TEST_CASE_FIXTURE(TwoRanks, "off a terminal, a line waits for its end") {
   use({});
-  add(0, "a");
-  add(1, "x\ny");
+  add(Rank{0}, "a");
+  add(Rank{1}, "x\ny");
   CHECK(shown_after(3600s) == "1|x\n");
-  add(0, "b\n\nc\r");
-  add(1, "");
+  add(Rank{0}, "b\n\nc\r");
+  add(Rank{1}, "");
   lines.finish();
   CHECK(lines.shown() == "1|x\n0|ab\n0|\n1|y\n0|c\r\n");
 }
 
 TEST_CASE_FIXTURE(TwoRanks, "a prompt shows early, and still shares its line with no other rank") {
-  use({.prompting_rank = 1, .prompt_delay = 50ms});
-  add(0, "held");
-  add(1, "name? ");
+  use({.prompting_rank = Rank{1}, .prompt_delay = 50ms});
+  add(Rank{0}, "held");
+  add(Rank{1}, "name? ");
   CHECK(shown_after(49ms).empty());
   CHECK(shown_after(50ms) == "1|name? ");
-  add(0, "\n");
-  add(1, "\nhello\n");
+  add(Rank{0}, "\n");
+  add(Rank{1}, "\nhello\n");
   CHECK(lines.shown() == "1|name? \n0|held\n1|hello\n");
 }
 
 TEST_CASE_FIXTURE(TwoRanks, "on a terminal, a progress bar keeps its prefix") {
   use({.terminal = true});
-  add(0, "1%\r2%");
+  add(Rank{0}, "1%\r2%");
   CHECK(shown_after(1s) == "0|1%\r0|2%");
   lines.say("trun: note\n");
-  add(0, "\r3%\r\n");
+  add(Rank{0}, "\r3%\r\n");
   CHECK(lines.shown() == "0|1%\r0|2%\ntrun: note\n0|\r0|3%\r\n");
 }
 

@@ -1,14 +1,15 @@
+#include "orchestrator/files/project.hpp"
 #include "orchestrator/hosts/load.hpp"
 #include "orchestrator/plan/addresses.hpp"
-#include "orchestrator/staging/project.hpp"
+#include "orchestrator/plan/planner.hpp"
 #include "tests/unit/support.hpp"
 
 namespace trun {
 namespace {
 
 /// "a:2 b:1" for hosts that have `gpus` GPUs each.
-std::string placed(const char* list, const Request& request, std::uint32_t gpus = 0) {
-  const std::vector<Host> hosts = eligible_hosts(load_hosts(list, "/").hosts, request);
+std::string placed(const char* list, const PlanRequest& request, std::uint32_t gpus = 0) {
+  const std::vector<Host> hosts = eligible_hosts(load_hosts(list, "/").hosts, request).hosts;
   Facts facts;
   for (std::uint32_t index = 0; index < gpus; ++index) facts.gpus.push_back({.index = index});
   std::vector<std::string> nodes;

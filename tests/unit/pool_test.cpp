@@ -1,7 +1,7 @@
 #include <random>
 
 #include "tests/unit/support.hpp"
-#include "worker/pool/link.hpp"
+#include "worker/pool/parcel_socket.hpp"
 #include "worker/pool/scheduler.hpp"
 
 namespace trun::pool {
@@ -10,7 +10,7 @@ namespace {
 /// A scheduler with workers that do as it says, when the test tells them to.
 class Bench {
  public:
-  explicit Bench(const std::vector<std::string>& hosts, const Settings& settings = {})
+  explicit Bench(const std::vector<std::string>& hosts, const PoolSettings& settings = {})
       : scheduler(hosts, settings), workers(hosts.size()) {}
 
   struct Worker {
@@ -63,7 +63,7 @@ class Bench {
  private:
   void deliver(const Send& send) {
     Worker& worker = workers[send.worker];
-    if (const auto* given = std::get_if<Share>(&send.message)) {
+    if (const auto* given = std::get_if<SharedValue>(&send.message)) {
       CHECK(worker.shared.insert(given->call).second);
     } else if (const auto* assignment = std::get_if<Assignment>(&send.message)) {
       CHECK(worker.shared.contains(assignment->call));
@@ -142,11 +142,11 @@ TEST_CASE("a task's time runs from its own start, and a lost host is not held ag
   bench.advance();
   CHECK(bench.workers[1].is_condemned);
   bench.end(1, PoolWorker::State::ended);
-  const Outcome outcome = bench.scheduler.take(call);
+  const TaskOutcome outcome = bench.scheduler.take(call);
   CHECK(outcome.timed_out);
   CHECK(outcome.attempts == 2);
   bench.end(1, PoolWorker::State::gone);
-  check_mentions(bench.scheduler.breakdown(), "no worker left");
+  check_mentions(bench.scheduler.fatal_error(), "no worker left");
 }
 
 TEST_CASE("work stops while too many results wait to be taken") {
@@ -196,7 +196,7 @@ class Storm {
       const auto key = pick(2) == 0 ? std::optional(std::to_string(pick(9))) : std::nullopt;
       scheduler.submit(call_, payload, key, pins_.back());
     } else if (step == Step::take) {
-      const Outcome outcome = scheduler.take(call_);
+      const TaskOutcome outcome = scheduler.take(call_);
       CHECK(delivered_.insert(outcome.index).second);
       CHECK(outcome.host == pins_[outcome.index].value_or(outcome.host));
       const std::string payload = std::to_string(outcome.index);
@@ -217,7 +217,7 @@ class Storm {
     } else if (luck < 2 && index > 0) {
       bench_.end(index, PoolWorker::State::gone);
     } else if (luck < 12) {
-      bench_.scheduler.receive(index, Leaving{}, "", bench_.now);
+      bench_.scheduler.receive(index, Retiring{}, "", bench_.now);
       bench_.end(index, PoolWorker::State::ended);
     } else if (luck < 60 && worker.inbox.size() > 1) {
       bench_.scheduler.receive(index, GivenBack{{worker.inbox.back().first.task}}, "", bench_.now);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "orchestrator/plan/planner.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "tests/unit/support.hpp"
 
@@ -82,11 +83,28 @@ TEST_CASE("frames carry any messages through any cuts, in each lane's order") {
 TEST_CASE("a damaged message is decoded or refused") {
   holds([](const std::vector<std::pair<std::uint8_t, char>>& damage, const std::string& text) {
     FrameEncoder encoder;
-    encoder.push(Lane::control,
-                 encode_from_agent(Facts{.notes = {text}, .gpus = {{1, "x"}}}).bytes);
+    encoder.push(Lane::control, encode_from_agent(Facts{.notes = {Error(ErrorCode::system, text)},
+                                                        .gpus = {{1, "x"}}})
+                                    .bytes);
     std::string bytes(encoder.pending());
     for (const auto& [place, byte] : damage) bytes[place % bytes.size()] = byte;
     static_cast<void>(error_of([&] { fuzz::frames(bytes); }));
+  });
+}
+
+TEST_CASE("a damaged parcel is decoded or refused") {
+  holds([](const std::string& body, const std::vector<std::pair<std::uint16_t, char>>& damage) {
+    const pool::FromWorker hello = pool::Hello{.token = "token"};
+    std::string bytes = pool::parcel_head(encode_variant(hello), body.size()) + body;
+    for (const auto& [place, byte] : damage) bytes[place % bytes.size()] = byte;
+    static_cast<void>(error_of([&] { fuzz::parcels(bytes); }));
+  });
+}
+
+TEST_CASE("any bytes become text that is safe to print") {
+  holds([](const std::vector<std::uint8_t>& bytes) {
+    const std::string safe = printable(std::string(bytes.begin(), bytes.end()), SIZE_MAX);
+    return is_plain_text(safe) && printable(safe, SIZE_MAX) == safe;
   });
 }
 

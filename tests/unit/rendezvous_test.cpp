@@ -1,13 +1,14 @@
 #include "orchestrator/rendezvous/rendezvous.hpp"
 
 #include "orchestrator/hosts/load.hpp"
+#include "orchestrator/plan/planner.hpp"
 #include "tests/unit/support.hpp"
 
 namespace trun {
 namespace {
 
 struct ThreeRanks {
-  Rendezvous::Outcomes barrier(Rank rank, const char* name, Duration at = 0s) {
+  Rendezvous::Replies barrier(Rank rank, const char* name, Duration at = 0s) {
     const Signature signature{.name = name, .world_size = 3};
     return rendezvous.arrive({{rank, ++serial}, {.signature = signature}}, Instant() + at);
   }
@@ -20,47 +21,48 @@ struct ThreeRanks {
 
 TEST_CASE_FIXTURE(ThreeRanks, "a barrier opens with the last rank, time after time") {
   for (int round = 0; round < 3; ++round) {
-    CHECK(barrier(2, "x").empty());
-    CHECK(barrier(0, "x").empty());
-    const auto outcomes = barrier(1, "x");
-    CHECK(outcomes.at(0).tickets.size() == 3);
-    CHECK(outcomes.at(0).verdict.status == CallStatus::ok);
+    CHECK(barrier(Rank{2}, "x").empty());
+    CHECK(barrier(Rank{0}, "x").empty());
+    const auto replies = barrier(Rank{1}, "x");
+    CHECK(replies.at(0).tickets.size() == 3);
+    CHECK(replies.at(0).result.status == CallStatus::ok);
   }
 }
 
 TEST_CASE_FIXTURE(ThreeRanks, "a timeout runs from the first arrival and names the absent") {
-  barrier(0, "x");
-  barrier(1, "x", 20s);
-  CHECK(rendezvous.tick(Instant() + 29s).empty());
-  CHECK(rendezvous.tick(Instant() + 30s).at(0).verdict.message ==
+  barrier(Rank{0}, "x");
+  barrier(Rank{1}, "x", 20s);
+  CHECK(!rendezvous.is_overdue(Instant() + 29s));
+  CHECK(rendezvous.is_overdue(Instant() + 30s));
+  CHECK(rendezvous.time_out(rendezvous.waiting().value().missing).at(0).result.message ==
         "barrier 'x' timed out after 30s waiting for rank 2 on b");
   SUBCASE("the late rank hears of it") {
-    CHECK(barrier(2, "x", 31s).at(0).verdict.status == CallStatus::timeout);
+    CHECK(barrier(Rank{2}, "x", 31s).at(0).result.status == CallStatus::timeout);
   }
   SUBCASE("or joins the others' second try") {
-    barrier(0, "x", 31s);
-    barrier(1, "x", 31s);
-    CHECK(barrier(2, "x", 32s).at(0).verdict.status == CallStatus::ok);
+    barrier(Rank{0}, "x", 31s);
+    barrier(Rank{1}, "x", 31s);
+    CHECK(barrier(Rank{2}, "x", 32s).at(0).result.status == CallStatus::ok);
   }
 }
 
 TEST_CASE_FIXTURE(ThreeRanks, "every rank hears of a mismatch, and they stay in step") {
-  barrier(0, "x");
-  const std::string message = barrier(2, "y").at(0).verdict.message;
+  barrier(Rank{0}, "x");
+  const std::string message = barrier(Rank{2}, "y").at(0).result.message;
   CHECK(message ==
         "ranks disagree: rank 0 on a called barrier 'x', but rank 2 on b called barrier 'y'");
-  CHECK(barrier(0, "next").empty());
-  CHECK(barrier(1, "x").at(0).verdict.message == message);
-  CHECK(barrier(1, "next").empty());
-  CHECK(barrier(2, "next").at(0).verdict.status == CallStatus::ok);
+  CHECK(barrier(Rank{0}, "next").empty());
+  CHECK(barrier(Rank{1}, "x").at(0).result.message == message);
+  CHECK(barrier(Rank{1}, "next").empty());
+  CHECK(barrier(Rank{2}, "next").at(0).result.status == CallStatus::ok);
 }
 
 TEST_CASE_FIXTURE(ThreeRanks, "an exit fails only the collectives that wait for that rank") {
-  barrier(0, "x");
-  CHECK(rendezvous.rank_exited(0).empty());
-  barrier(1, "x");
-  CHECK(barrier(2, "x").at(0).verdict.status == CallStatus::ok);
-  CHECK(barrier(1, "x").at(0).verdict.ranks == std::vector<Rank>{0});
+  barrier(Rank{0}, "x");
+  CHECK(rendezvous.rank_exited(Rank{0}).empty());
+  barrier(Rank{1}, "x");
+  CHECK(barrier(Rank{2}, "x").at(0).result.status == CallStatus::ok);
+  CHECK(barrier(Rank{1}, "x").at(0).result.ranks == std::vector{Rank{0}});
 }
 
 }  // namespace

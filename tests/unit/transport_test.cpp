@@ -1,9 +1,11 @@
 #include <random>
+#include <set>
 
 #include "tests/unit/support.hpp"
-#include "transport/agent_messages.hpp"
-#include "transport/bootstrap.hpp"
-#include "transport/ssh/settings.hpp"
+#include "transport/connect/bootstrap.hpp"
+#include "transport/connect/ssh/settings.hpp"
+#include "transport/protocol/agent/messages.hpp"
+#include "transport/protocol/agent/startup.hpp"
 
 namespace trun {
 namespace {
@@ -59,11 +61,27 @@ TEST_CASE("sizes past a limit are refused from the header alone") {
 }
 
 TEST_CASE("a damaged message is decoded or refused, never more") {
-  const Facts facts{.problems = {{2, "text"}}, .gpus = {{1, "GPU-1"}}, .gpu_mask = "1"};
+  const Facts facts{
+      .problems = {UsageError("text", "hint")}, .gpus = {{1, "GPU-1"}}, .gpu_mask = "1"};
   const std::string intact = *encode_from_agent(facts).bytes;
   CHECK(*encode_from_agent(decode_from_agent(intact)).bytes == intact);
+  // Only a cut between two fields leaves a message, which is what an earlier version would send.
+  std::set<std::size_t> field_starts;
+  std::size_t offset = 1;
+  const auto pass_field = [&](const auto& field) {
+    field_starts.insert(offset);
+    WireWriter writer;
+    writer.put(field);
+    offset += writer.take().size();
+  };
+  std::apply([&](const auto&... field) { (pass_field(field), ...); }, facts.fields());
   for (std::size_t size = 0; size < intact.size(); ++size) {
-    CHECK_THROWS_AS(static_cast<void>(decode_from_agent(intact.substr(0, size))), ProtocolError);
+    const std::string cut = intact.substr(0, size);
+    if (field_starts.contains(size)) {
+      CHECK(encode_from_agent(decode_from_agent(cut)).bytes->starts_with(cut));
+    } else {
+      CHECK_THROWS_AS(static_cast<void>(decode_from_agent(cut)), ProtocolError);
+    }
   }
   std::mt19937 random(1);
   int refused = 0;

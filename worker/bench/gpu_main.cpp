@@ -2,9 +2,9 @@
 #include "worker/bench/memory.hpp"
 
 #if TRUN_WITH_NCCL
+#include "base/descriptor.hpp"
 #include "gpu/loaded/cuda_driver.hpp"
 #include "gpu/loaded/nccl_library.hpp"
-#include "transport/descriptor.hpp"
 
 namespace trun::bench {
 namespace {
@@ -14,6 +14,9 @@ class GpuMemory final : public Memory {
   explicit GpuMemory(int device) : context_(device) {}
 
   [[nodiscard]] std::string name() const override { return context_.device_name(); }
+  [[nodiscard]] std::string library() const override {
+    return "NCCL " + NcclLibrary::load("").version_text();
+  }
 
   Buffer allocate(std::size_t bytes) override {
     CUdeviceptr address = 0;
@@ -26,6 +29,11 @@ class GpuMemory final : public Memory {
     driver_.check(driver_.copy_to_device(on_gpu(to), from.data(), from.size()),
                   "cannot copy to the GPU");
     driver_.check(driver_.await_stream(nullptr), "cannot copy to the GPU");
+  }
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
+    driver_.check(driver_.copy_on_device(on_gpu(to), on_gpu(from), bytes, nullptr),
+                  "cannot copy on the GPU");
+    driver_.check(driver_.await_stream(nullptr), "cannot copy on the GPU");
   }
   void read(Bytes to, const std::byte* from) override {
     driver_.check(driver_.copy_to_host(to.data(), on_gpu(from), to.size()),
@@ -44,9 +52,7 @@ class GpuMemory final : public Memory {
 
 int print_nccl_version() {
   try {
-    int code = 0;
-    NcclLibrary::load("").version(&code);
-    write_all(1, formatted("{}.{}.{}\n", code / 10000, code / 100 % 100, code % 100));
+    write_all(1, NcclLibrary::load("").version_text() + "\n");
     return 0;
   } catch (const Error&) {
     return 1;

@@ -101,8 +101,11 @@ std::vector<std::byte> Pattern::tile(std::size_t count, std::size_t first) const
 void Pattern::fill(Memory& memory, std::byte* buffer, std::size_t count) const {
   const std::vector<std::byte> source = tile(count, 0);
   const std::size_t bytes = count * element_bytes_;
-  for (std::size_t at = 0; at < bytes; at += source.size()) {
-    memory.write(buffer + at, ConstBytes(source).first(std::min(source.size(), bytes - at)));
+  if (bytes == 0) return;
+  memory.write(buffer, ConstBytes(source).first(std::min(source.size(), bytes)));
+  // Doubling in place keeps all but one tile off a GPU's bus.
+  for (std::size_t filled = source.size(); filled < bytes; filled *= 2) {
+    memory.copy(buffer + filled, buffer, std::min(filled, bytes - filled));
   }
 }
 

@@ -1,3 +1,4 @@
+// The data with which the benchmark checks results.
 #pragma once
 
 #include "worker/bench/memory.hpp"
@@ -15,20 +16,20 @@ class Pattern {
     std::uint32_t seed;
   };
 
-  /// What `rank` contributes.
+  /// Returns what `rank` contributes.
   [[nodiscard]] static Pattern of_rank(const Recipe& recipe, int rank);
-  /// The reduction over all ranks.
+  /// Returns the reduction over all ranks.
   [[nodiscard]] static Pattern of_all(const Recipe& recipe);
 
   void fill(Memory& memory, std::byte* buffer, std::size_t count) const;
-  /// How many of `count` elements differ from the pattern's from element `first` on.
+  /// Returns how many of `count` elements differ from the pattern's from element `first` on.
   [[nodiscard]] std::uint64_t count_wrong(Memory& memory, const std::byte* buffer,
                                           std::size_t count, std::size_t first = 0) const;
 
  private:
   Pattern(std::uint8_t type, const std::function<double(std::uint32_t)>& value_at,
           double tolerance);
-  /// Whole periods, as many as are worth one copy, starting at element `first`.
+  /// Returns whole periods that start at element `first`, as many as are worth one copy.
   [[nodiscard]] std::vector<std::byte> tile(std::size_t count, std::size_t first) const;
 
   std::uint8_t type_;

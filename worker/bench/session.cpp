@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "transport/descriptor.hpp"
-#include "transport/process.hpp"
-#include "transport/text.hpp"
+#include "base/descriptor.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
 
 namespace trun::bench {
 namespace {
@@ -16,22 +16,26 @@ namespace {
 class PlainMemory final : public Memory {
  public:
   [[nodiscard]] std::string name() const override { return "CPU"; }
+  [[nodiscard]] std::string library() const override { return ""; }
 
   Buffer allocate(std::size_t bytes) override {
     const std::size_t size = std::max<std::size_t>(bytes, 1);
     void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) throw_errno("cannot allocate " + format_bytes(bytes));
-    ::madvise(start, size, MADV_HUGEPAGE);  // As NumPy does for large arrays.
+    ::madvise(start, size, MADV_HUGEPAGE);  // NumPy does this too for large arrays.
     return {static_cast<std::byte*>(start), [size](std::byte* data) { ::munmap(data, size); }};
   }
   void write(std::byte* to, ConstBytes from) override { std::memcpy(to, from.data(), from.size()); }
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
   void read(Bytes to, const std::byte* from) override { std::memcpy(to.data(), from, to.size()); }
 };
 
-Settings read_settings() {
+BenchSettings read_settings() {
   const std::string bytes = from_hex(environment_value(settings_variable)).value_or("");
   if (bytes.empty()) throw UsageError("this program is a part of trun bench; run that instead");
-  return WireReader(bytes).read<Settings>();
+  return WireReader(bytes).read<BenchSettings>();
 }
 
 /// Refuses a sweep that would have the kernel kill something for memory.
@@ -62,7 +66,7 @@ std::vector<std::string> from_all(trun_worker* worker, const std::string& text) 
 }
 
 int measure(const std::function<std::unique_ptr<Memory>(int)>& gpu_memory) {
-  const Settings settings = read_settings();
+  BenchSettings settings = read_settings();
   trun_worker_options options{};
   options.size = sizeof options;
   options.backend = static_cast<trun_backend>(settings.backend);
@@ -75,13 +79,15 @@ int measure(const std::function<std::unique_ptr<Memory>(int)>& gpu_memory) {
     ::execlp(gpu_program, gpu_program, nullptr);
     throw_errno(formatted("cannot run {}, which needs glibc", gpu_program));
   }
+  // nccl-tests' communicator blocks, which spares each call the thread that NCCL would start.
+  ::setenv("NCCL_COMM_BLOCKING", "1", 0);
   trun_worker* worker = nullptr;
   check(trun_worker_create(&options, &worker));
   const bool on_gpu = std::string_view(trun_backend_name(worker)) == "nccl";
   const std::unique_ptr<Memory> memory =
       on_gpu ? gpu_memory(trun_device(worker)) : std::make_unique<PlainMemory>();
-  Session session{settings, worker, *memory, on_host};
-  session.options.memory = on_gpu ? TRUN_MEMORY_GPU : TRUN_MEMORY_HOST;
+  if (on_gpu) settings.sizes = settings.gpu_sizes;
+  Session session{settings, worker, *memory, on_gpu ? queued_on_gpu : on_host};
   if (!on_gpu) check_memory(session);
   session.hosts = from_all(worker, environment_value("TRUN_HOST"));
   session.devices = from_all(
@@ -91,7 +97,7 @@ int measure(const std::function<std::unique_ptr<Memory>(int)>& gpu_memory) {
   const bool fails = wrong > 0 && session.rank() == 0;
   check(trun_worker_close(worker));
   if (!fails) return 0;
-  throw Error(exit_status::collective,
+  throw Error(ErrorCode::mismatch,
               formatted("{} came out wrong; do not train on these hosts until you know why",
                         count_of(wrong, "element")));
 }
@@ -113,7 +119,7 @@ int run_rank(const std::function<std::unique_ptr<Memory>(int)>& gpu_memory) {
     if (failed.status == TRUN_ERROR_USAGE) return exit_status::usage;
     return failed.status == TRUN_ERROR_BACKEND ? exit_status::host : exit_status::collective;
   } catch (const Error& error) {
-    return complain(error.what(), error.status());
+    return complain(error.what(), error.exit_status());
   }
 }
 

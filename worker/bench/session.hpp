@@ -1,3 +1,4 @@
+// What every benchmark needs on a rank: its Worker, its settings and its memory.
 #pragma once
 
 #include "worker/bench/memory.hpp"
@@ -15,21 +16,27 @@ inline void check(trun_status status) {
   if (status != TRUN_OK) throw CallFailed{status};
 }
 
-inline constexpr trun_call_options on_host{sizeof on_host, 0, nullptr, TRUN_MEMORY_HOST};
+inline constexpr trun_call_options on_host{sizeof on_host,   0,       nullptr,
+                                           TRUN_MEMORY_HOST, nullptr, 0};
+inline constexpr trun_call_options queued_on_gpu{sizeof on_host,  0,       nullptr,
+                                                 TRUN_MEMORY_GPU, nullptr, 1};
 
 /// What the ranks of a benchmark have in common.
 struct Session {
-  const Settings& settings;
+  const BenchSettings& settings;
   trun_worker* worker;
   Memory& memory;
-  trun_call_options options;           ///< For calls on buffers in `memory`.
-  std::vector<std::string> hosts{};    ///< By rank.
-  std::vector<std::string> devices{};  ///< By rank.
+  trun_call_options options;           ///< These are for calls on buffers in `memory`.
+  std::vector<std::string> hosts{};    ///< The index is the rank.
+  std::vector<std::string> devices{};  ///< The index is the rank.
 
   [[nodiscard]] int rank() const { return trun_rank(worker); }
   [[nodiscard]] int ranks() const { return trun_world_size(worker); }
   [[nodiscard]] std::string backend() const { return trun_backend_name(worker); }
+  [[nodiscard]] bool on_gpu() const { return options.memory == TRUN_MEMORY_GPU; }
 
+  /// Calls on a GPU are only queued, and this waits for them.
+  void synchronize() const { check(trun_synchronize(worker, nullptr)); }
   /// Combines numbers over all ranks, which also lines the ranks up.
   void combine(std::span<double> values, trun_op op) const;
   [[nodiscard]] double combined(double value, trun_op op) const;

@@ -1,5 +1,5 @@
 // A collective at each size, printed as nccl-tests would or as JSON.
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/bench/trial.hpp"
 #include "worker/core/operation.hpp"
 
@@ -17,7 +17,7 @@ constexpr std::string_view column_heads =
     "#        (B)    (elements)                               (us)  (GB/s)  (GB/s)             "
     "(us)  (GB/s)  (GB/s)\n";
 
-/// With two decimals, else one, else none, to fit.
+/// Formats with two decimals, or with fewer if those do not fit.
 std::string fitted(double value, std::size_t width) {
   std::string text;
   for (const int decimals : {2, 1, 0}) {
@@ -60,9 +60,10 @@ class Sweep {
 
  private:
   void print_head() const {
-    std::string text =
-        formatted("# trun {} bench {}: {} on the {} back end\n#\n# Using devices\n", trun_version(),
-                  name_, count_of(session_.hosts.size(), "rank"), session_.backend());
+    std::string text = formatted(
+        "# trun {} bench {}: {} on the {} back end{}\n#\n# Using devices\n", trun_version(), name_,
+        count_of(session_.hosts.size(), "rank"), session_.backend(),
+        session_.on_gpu() ? ", with " + session_.memory.library() : "");
     for (std::size_t rank = 0; rank < session_.hosts.size() && rank < ranks_listed_max; ++rank) {
       text += formatted("#  Rank {:2} on {:>10} {}\n", rank, session_.hosts[rank],
                         session_.devices[rank]);
@@ -118,14 +119,16 @@ class Sweep {
   }
 
   void print_json() const {
-    session_.print(
-        formatted(R"({{"collective":"{}","backend":"{}","world_size":{},"results":[{}]}})"
-                  "\n",
-                  name_, session_.backend(), session_.ranks(), join(rows_, ",")));
+    session_.print(formatted(
+        R"({{"collective":"{}","backend":"{}","library":{},"world_size":{},"results":[{}]}})"
+        "\n",
+        name_, session_.backend(),
+        session_.on_gpu() ? json_string(session_.memory.library()) : "null", session_.ranks(),
+        join(rows_, ",")));
   }
 
   const Session& session_;
-  const Settings& settings_;
+  const BenchSettings& settings_;
   std::string_view name_;
   Memory::Buffer first_;
   Memory::Buffer second_;

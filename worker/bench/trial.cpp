@@ -7,7 +7,8 @@
 namespace trun::bench {
 namespace {
 
-// Without --iters, each size is timed for about this long.
+// Without --iters, a GPU makes as many calls as nccl-tests does, and a CPU fills a short time.
+constexpr std::uint32_t gpu_iterations = 20;
 constexpr double seconds_per_size = 0.04;
 constexpr double iterations_min = 3;
 constexpr double iterations_max = 100000;
@@ -43,7 +44,9 @@ Trial::Trial(const Session& session, const Shape& shape, std::byte* first, std::
 
 std::size_t Trial::bytes() const { return part_bytes_ * std::max(input_parts_, output_parts_); }
 
-void Trial::call() const {
+void Trial::call(std::size_t shift) const {
+  const std::byte* const input = input_ + shift;
+  std::byte* const output = output_ + shift;
   trun_worker* const worker = session_.worker;
   const trun_call_options* const options = &session_.options;
   const auto type = static_cast<trun_type>(shape_.type);
@@ -51,21 +54,20 @@ void Trial::call() const {
   const auto root = static_cast<int>(session_.settings.root);
   switch (test_) {
     case Test::allreduce:
-      return check(trun_allreduce(worker, input_, output_, count_, type, op, options));
+      return check(trun_allreduce(worker, input, output, count_, type, op, options));
     case Test::allgather:
-      return check(trun_allgather(worker, input_, output_, count_, type, options));
+      return check(trun_allgather(worker, input, output, count_, type, options));
     case Test::reducescatter:
-      return check(trun_reduce_scatter(worker, input_, output_, count_, type, op, options));
+      return check(trun_reduce_scatter(worker, input, output, count_, type, op, options));
     case Test::broadcast:
-      return check(trun_broadcast(worker, input_, output_, count_, type, root, options));
+      return check(trun_broadcast(worker, input, output, count_, type, root, options));
     case Test::reduce:
-      return check(trun_reduce(worker, input_, output_, count_, type, op, root, options));
+      return check(trun_reduce(worker, input, output, count_, type, op, root, options));
     case Test::alltoall:
-      return check(trun_alltoall(worker, input_, output_, count_, type, options));
+      return check(trun_alltoall(worker, input, output, count_, type, options));
     case Test::sendrecv: {
       const int ranks = session_.ranks();
-      return check(trun_sendrecv(worker, input_, output_, count_, type,
-                                 (session_.rank() + 1) % ranks,
+      return check(trun_sendrecv(worker, input, output, count_, type, (session_.rank() + 1) % ranks,
                                  (session_.rank() + ranks - 1) % ranks, options));
     }
     case Test::barrier:
@@ -74,21 +76,30 @@ void Trial::call() const {
 }
 
 double Trial::seconds_per_call(std::uint32_t iterations) const {
+  // On a GPU the calls move through the buffers, as in nccl-tests, so that its cache does not help.
+  const std::size_t places =
+      session_.on_gpu() && bytes() > 0 ? session_.settings.sizes.back() / bytes() : 1;
+  session_.synchronize();
   session_.combine({}, TRUN_SUM);
   const Instant began = Clock::now();
-  for (std::uint32_t iteration = 0; iteration < iterations; ++iteration) call();
+  for (std::uint32_t iteration = 0; iteration < iterations; ++iteration) {
+    call(iteration % places * bytes());
+  }
+  session_.synchronize();
   const std::chrono::duration<double> took = Clock::now() - began;
   return session_.combined(took.count() / iterations, TRUN_AVG);
 }
 
 Trial::Result Trial::run() const {
-  const Settings& settings = session_.settings;
+  const BenchSettings& settings = session_.settings;
   static_cast<void>(fill(0));
   for (std::uint32_t round = 0; round < settings.warm_ups; ++round) call();
-  std::uint32_t iterations = settings.iterations > 0 ? settings.iterations : 1;
+  const bool fills_time = settings.iterations == 0 && !session_.on_gpu();
+  std::uint32_t iterations = fills_time ? 1 : gpu_iterations;
+  if (settings.iterations > 0) iterations = settings.iterations;
   double seconds = seconds_per_call(iterations);
   // Each estimate comes from more calls than the last, so one slow call cannot cut the run short.
-  while (settings.iterations == 0 && iterations < iterations_max &&
+  while (fills_time && iterations < iterations_max &&
          seconds * iterations < (iterations == 1 ? 10 : 0.5) * seconds_per_size) {
     iterations = static_cast<std::uint32_t>(std::clamp(
         seconds_per_size / seconds, iterations_min, std::min(iterations * 64.0, iterations_max)));
@@ -99,6 +110,7 @@ Trial::Result Trial::run() const {
   for (std::uint32_t seed = 1; seed <= std::max(settings.checks, 1U); ++seed) {
     const Pattern::Recipe recipe = fill(seed);
     call();
+    session_.synchronize();
     wrong += count_wrong(recipe);
   }
   const double others = static_cast<double>(ranks_ - 1) / static_cast<double>(ranks_);

@@ -1,3 +1,4 @@
+// Times and checks one row of a benchmark.
 #pragma once
 
 #include "worker/bench/pattern.hpp"
@@ -25,7 +26,7 @@ class Trial {
   [[nodiscard]] static bool has_root(Test test);
   [[nodiscard]] static bool works_in_place(Test test);
 
-  /// Both buffers hold `bytes_wanted`.
+  /// Both buffers hold the largest size of the sweep.
   Trial(const Session& session, const Shape& shape, std::byte* first, std::byte* second);
 
   [[nodiscard]] std::size_t count() const { return count_; }
@@ -34,7 +35,8 @@ class Trial {
   [[nodiscard]] Result run() const;
 
  private:
-  void call() const;
+  /// `shift` moves the call that many bytes into both buffers.
+  void call(std::size_t shift = 0) const;
   [[nodiscard]] double seconds_per_call(std::uint32_t iterations) const;
   [[nodiscard]] Pattern::Recipe fill(std::uint32_t seed) const;
   [[nodiscard]] std::uint64_t count_wrong(const Pattern::Recipe& recipe) const;

@@ -1,16 +1,16 @@
 #include "worker/core/arguments.hpp"
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun::worker {
 namespace {
 
-// Far past any machine's memory, and far from overflow.
+// This is far past any machine's memory, and far from overflow.
 constexpr std::size_t buffer_bytes_max = std::size_t{1} << 46;
 
 }  // namespace
 
-void refuse(const std::string& message) { throw Fault{TRUN_ERROR_USAGE, message}; }
+void refuse(const std::string& message) { throw UsageError(message); }
 
 std::uint8_t checked_choice(int number, std::size_t choices, const char* name) {
   if (static_cast<std::size_t>(number) >= choices) {
@@ -44,13 +44,14 @@ std::string checked_payload(const void* data, std::size_t size) {
   return {static_cast<const char*>(data), size};
 }
 
-void check_buffers(Request& request, const RankIdentity& identity) {
+void check_buffers(BufferCall& request, const RankIdentity& identity) {
   const Operation& operation = request.operation;
-  const Kind kind = operation.kind;
+  const OperationKind kind = operation.kind;
   const std::size_t input_parts =
-      kind == Kind::reduce_scatter || kind == Kind::alltoall ? identity.world_size : 1;
+      kind == OperationKind::reduce_scatter || kind == OperationKind::alltoall ? identity.world_size
+                                                                               : 1;
   const std::size_t output_parts =
-      kind == Kind::allgather || kind == Kind::alltoall ? identity.world_size : 1;
+      kind == OperationKind::allgather || kind == OperationKind::alltoall ? identity.world_size : 1;
   if (operation.count > buffer_bytes_max ||
       static_cast<double>(operation.bytes()) *
               static_cast<double>(std::max(input_parts, output_parts)) >
@@ -62,8 +63,8 @@ void check_buffers(Request& request, const RankIdentity& identity) {
   if (to_self != from_self) refuse(describe(request) + ": a rank cannot wait for itself");
 
   const bool is_root = operation.root == identity.rank;
-  const bool reads = kind != Kind::recv && (kind != Kind::broadcast || is_root);
-  const bool writes = kind != Kind::send && (kind != Kind::reduce || is_root);
+  const bool reads = kind != OperationKind::recv && (kind != OperationKind::broadcast || is_root);
+  const bool writes = kind != OperationKind::send && (kind != OperationKind::reduce || is_root);
   if (!reads) request.input = nullptr;
   if (!writes) request.output = nullptr;
   const std::size_t part = operation.bytes();
@@ -79,7 +80,7 @@ void check_buffers(Request& request, const RankIdentity& identity) {
   const std::size_t own = part * identity.rank;
   const bool in_place =
       input + (input_parts > 1 ? own : 0) == output + (output_parts > 1 ? own : 0);
-  if (!in_place || kind == Kind::alltoall || kind == Kind::sendrecv) {
+  if (!in_place || kind == OperationKind::alltoall || kind == OperationKind::sendrecv) {
     refuse(describe(request) + ": the input and the output overlap; use separate buffers");
   }
 }

@@ -1,17 +1,17 @@
-// Checks of what callers pass through the C ABI. Each throws Fault, before anything has moved.
+// Checks of what callers pass through the C ABI. Each throws UsageError before anything has moved.
 #pragma once
 
 #include <algorithm>
 #include <cstring>
 
-#include "transport/rendezvous_client.hpp"
 #include "worker/core/operation.hpp"
+#include "worker/core/rendezvous_client.hpp"
 
 namespace trun::worker {
 
 [[noreturn]] void refuse(const std::string& message);
 
-/// A copy of a caller's options, which may be from an older or a newer header.
+/// Returns a copy of a caller's options, which may be from an older or a newer header.
 template <class Options>
 [[nodiscard]] Options options_or_default(const Options* given) {
   Options options{};
@@ -35,6 +35,6 @@ template <class Options>
 [[nodiscard]] std::string checked_payload(const void* data, std::size_t size);
 
 /// Checks sizes and overlap, and sets the pointers that this rank does not use to null.
-void check_buffers(Request& request, const RankIdentity& identity);
+void check_buffers(BufferCall& request, const RankIdentity& identity);
 
 }  // namespace trun::worker

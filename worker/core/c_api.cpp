@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/core/core.hpp"
 #include "worker/core/handle.hpp"
@@ -16,13 +16,13 @@ using namespace trun::worker;
 
 namespace {
 
-/// Grows in the child at each fork; unlike getpid, reading it is no system call.
+/// This grows in the child at each fork. Unlike getpid, reading it takes no system call.
 std::atomic<unsigned> fork_depth = 0;
 
 }  // namespace
 
 struct trun_worker {
-  explicit trun_worker(Settings settings) : core(std::move(settings)) {}
+  explicit trun_worker(WorkerSettings settings) : core(std::move(settings)) {}
   Core core;
   unsigned made_at_depth = fork_depth;
   std::atomic_flag busy;
@@ -38,7 +38,7 @@ struct OpenWorkers {
   std::mutex mutex;
   std::set<trun_worker*> workers;
 };
-/// Never destroyed, because the program's own statics may close workers at any time.
+/// This is never destroyed, because the program's own statics may close workers at any time.
 OpenWorkers* open_workers = nullptr;
 
 [[gnu::constructor(102)]] void on_load() {
@@ -52,7 +52,7 @@ OpenWorkers* open_workers = nullptr;
 [[gnu::destructor]] void on_exit_without_close() {
   const std::scoped_lock lock(open_workers->mutex);
   for (trun_worker* worker : open_workers->workers) {
-    if (!worker->busy.test_and_set()) worker->core.take_leave();
+    if (!worker->busy.test_and_set()) worker->core.report_exit();
   }
 }
 
@@ -101,7 +101,7 @@ trun_status exchange(trun_worker* worker, Collective collective, const void* dat
 }
 
 struct Arguments {
-  Kind kind;
+  OperationKind kind;
   const void* input;
   void* output;
   std::size_t count;
@@ -112,11 +112,12 @@ struct Arguments {
   int from = 0;
 };
 
-bool is_on_gpu(const Core& core, const Request& request, const trun_call_options& options) {
+bool is_on_gpu(const Core& core, const BufferCall& request, const trun_call_options& options) {
   const auto memory = checked_choice(number_in(options.memory), TRUN_MEMORY_GPU + 1, "trun_memory");
   if (memory != TRUN_MEMORY_AUTO) return memory == TRUN_MEMORY_GPU;
   if (!core.gpu() || request.operation.count == 0) return false;
   const bool input = request.input != nullptr && is_gpu_memory(request.input);
+  if (request.output == request.input) return input;
   const bool output = request.output != nullptr && is_gpu_memory(request.output);
   if (request.input != nullptr && request.output != nullptr && input != output) {
     refuse(describe(request) + ": one buffer is on the GPU and the other is not");
@@ -127,7 +128,7 @@ bool is_on_gpu(const Core& core, const Request& request, const trun_call_options
 trun_status run(trun_worker* worker, const trun_call_options* given, const Arguments& arguments) {
   return with_core(worker, given, [&](Core& core, const trun_call_options& options) {
     const RankIdentity& identity = core.identity();
-    Request request{
+    BufferCall request{
         .operation = {.kind = arguments.kind,
                       .type = checked_choice(arguments.type, type_names.size(), "trun_type"),
                       .op = checked_choice(arguments.op, op_names.size(), "trun_op"),
@@ -137,14 +138,30 @@ trun_status run(trun_worker* worker, const trun_call_options* given, const Argum
         .output = static_cast<std::byte*>(arguments.output),
         .to = checked_rank(arguments.to, identity, "receiver"),
         .from = checked_rank(arguments.from, identity, "sender"),
-        .stream = options.stream};
+        .stream = options.stream,
+        .output_stream = options.output_stream};
     check_buffers(request, identity);
     request.operation.on_gpu = is_on_gpu(core, request, options) && arguments.count > 0;
-    core.run(request, checked_timeout(options.timeout));
+    if (request.operation.on_gpu && options.no_wait != 0) {
+      core.queue(request, checked_timeout(options.timeout));
+    } else {
+      core.run(request, checked_timeout(options.timeout));
+    }
   });
 }
 
-int number_of(const trun_worker* worker, std::uint32_t RankIdentity::* field) {
+trun_status close_worker(trun_worker* worker, bool waits) {
+  if (worker == nullptr || worker->made_at_depth != fork_depth) return TRUN_OK;
+  return guarded([&] {
+    claim(*worker);
+    const std::unique_ptr<trun_worker> owned(worker);
+    if (!waits) owned->core.abandon();
+    const std::scoped_lock lock(open_workers->mutex);
+    open_workers->workers.erase(worker);
+  });
+}
+
+int number_of(const trun_worker* worker, auto RankIdentity::* field) {
   return worker == nullptr ? -1 : static_cast<int>(worker->core.identity().*field);
 }
 
@@ -162,11 +179,11 @@ trun_status trun_worker_create(const trun_worker_options* options, trun_worker**
     if (worker == nullptr) refuse("`worker` is NULL");
     *worker = nullptr;
     const trun_worker_options given = options_or_default(options);
-    Settings settings{.backend = static_cast<trun_backend>(checked_choice(
-                          number_in(given.backend), TRUN_BACKEND_NCCL + 1, "trun_backend")),
-                      .timeout = checked_timeout(given.timeout),
-                      .interrupted = {},
-                      .python_path = given.python_path != nullptr ? given.python_path : ""};
+    WorkerSettings settings{.backend = static_cast<trun_backend>(checked_choice(
+                                number_in(given.backend), TRUN_BACKEND_NCCL + 1, "trun_backend")),
+                            .timeout = checked_timeout(given.timeout),
+                            .interrupted = {},
+                            .python_path = given.python_path != nullptr ? given.python_path : ""};
     if (given.interrupted != nullptr) {
       settings.interrupted = [given] { return given.interrupted(given.context) != 0; };
     }
@@ -176,15 +193,8 @@ trun_status trun_worker_create(const trun_worker_options* options, trun_worker**
   });
 }
 
-trun_status trun_worker_close(trun_worker* worker) {
-  if (worker == nullptr || worker->made_at_depth != fork_depth) return TRUN_OK;
-  return guarded([&] {
-    claim(*worker);
-    const std::unique_ptr<trun_worker> owned(worker);
-    const std::scoped_lock lock(open_workers->mutex);
-    open_workers->workers.erase(worker);
-  });
-}
+trun_status trun_worker_close(trun_worker* worker) { return close_worker(worker, true); }
+trun_status trun_worker_abort(trun_worker* worker) { return close_worker(worker, false); }
 
 int trun_rank(const trun_worker* worker) { return number_of(worker, &RankIdentity::rank); }
 int trun_attempt(const trun_worker* worker) { return number_of(worker, &RankIdentity::attempt); }
@@ -220,6 +230,12 @@ trun_status trun_barrier(trun_worker* worker, const char* name, const trun_call_
   });
 }
 
+trun_status trun_checkpoint(trun_worker* worker, const trun_call_options* options) {
+  return with_core(worker, options, [&](Core& core, const trun_call_options& given) {
+    core.meet({.collective = Collective::checkpoint}, "", checked_timeout(given.timeout));
+  });
+}
+
 trun_status trun_broadcast_object(trun_worker* worker, const void* data, size_t size, int root,
                                   trun_bytes_list** result, const trun_call_options* options) {
   return exchange(worker, Collective::broadcast, data, size, root, result, options);
@@ -250,40 +266,55 @@ void trun_bytes_list_free(trun_bytes_list* list) { delete list; }
 trun_status trun_allreduce(trun_worker* worker, const void* input, void* output, size_t count,
                            trun_type type, trun_op op, const trun_call_options* options) {
   return run(worker, options,
-             {Kind::allreduce, input, output, count, number_in(type), number_in(op)});
+             {OperationKind::allreduce, input, output, count, number_in(type), number_in(op)});
 }
 trun_status trun_broadcast(trun_worker* worker, const void* input, void* output, size_t count,
                            trun_type type, int root, const trun_call_options* options) {
-  return run(worker, options, {Kind::broadcast, input, output, count, number_in(type), 0, root});
+  return run(worker, options,
+             {OperationKind::broadcast, input, output, count, number_in(type), 0, root});
 }
 trun_status trun_reduce(trun_worker* worker, const void* input, void* output, size_t count,
                         trun_type type, trun_op op, int root, const trun_call_options* options) {
   return run(worker, options,
-             {Kind::reduce, input, output, count, number_in(type), number_in(op), root});
+             {OperationKind::reduce, input, output, count, number_in(type), number_in(op), root});
 }
 trun_status trun_allgather(trun_worker* worker, const void* input, void* output, size_t count,
                            trun_type type, const trun_call_options* options) {
-  return run(worker, options, {Kind::allgather, input, output, count, number_in(type)});
+  return run(worker, options, {OperationKind::allgather, input, output, count, number_in(type)});
 }
 trun_status trun_reduce_scatter(trun_worker* worker, const void* input, void* output, size_t count,
                                 trun_type type, trun_op op, const trun_call_options* options) {
   return run(worker, options,
-             {Kind::reduce_scatter, input, output, count, number_in(type), number_in(op)});
+             {OperationKind::reduce_scatter, input, output, count, number_in(type), number_in(op)});
 }
 trun_status trun_alltoall(trun_worker* worker, const void* input, void* output, size_t count,
                           trun_type type, const trun_call_options* options) {
-  return run(worker, options, {Kind::alltoall, input, output, count, number_in(type)});
+  return run(worker, options, {OperationKind::alltoall, input, output, count, number_in(type)});
 }
 trun_status trun_send(trun_worker* worker, const void* input, size_t count, trun_type type, int to,
                       const trun_call_options* options) {
-  return run(worker, options, {Kind::send, input, nullptr, count, number_in(type), 0, 0, to});
+  return run(worker, options,
+             {OperationKind::send, input, nullptr, count, number_in(type), 0, 0, to});
 }
 trun_status trun_recv(trun_worker* worker, void* output, size_t count, trun_type type, int from,
                       const trun_call_options* options) {
-  return run(worker, options, {Kind::recv, nullptr, output, count, number_in(type), 0, 0, 0, from});
+  return run(worker, options,
+             {OperationKind::recv, nullptr, output, count, number_in(type), 0, 0, 0, from});
 }
 trun_status trun_sendrecv(trun_worker* worker, const void* input, void* output, size_t count,
                           trun_type type, int to, int from, const trun_call_options* options) {
   return run(worker, options,
-             {Kind::sendrecv, input, output, count, number_in(type), 0, 0, to, from});
+             {OperationKind::sendrecv, input, output, count, number_in(type), 0, 0, to, from});
+}
+
+trun_status trun_synchronize(trun_worker* worker, const trun_call_options* options) {
+  return with_core(worker, options, [](Core& core, const trun_call_options& given) {
+    core.synchronize(given.stream, checked_timeout(given.timeout));
+  });
+}
+trun_status trun_nccl_comm(trun_worker* worker, void** comm) {
+  return with_core(worker, nullptr, [&](Core& core, const trun_call_options& /*options*/) {
+    if (comm == nullptr) refuse("`comm` is NULL");
+    *comm = core.nccl_communicator();
+  });
 }

@@ -1,23 +1,24 @@
+// The implementation of a Worker, which joins the other ranks and runs collectives with them.
 #pragma once
 
-#include "worker/core/device.hpp"
+#include "worker/core/gpu_backend.hpp"
 #include "worker/core/own_gpu.hpp"
-#include "worker/cpu/cpu_backend.hpp"
 
 namespace trun::worker {
 
-struct Settings {
+struct WorkerSettings {
   trun_backend backend = TRUN_BACKEND_AUTO;
   std::optional<Duration> timeout;
   std::function<bool()> interrupted;
   std::string python_path;
 };
 
-/// A Worker, behind the C ABI. Its calls throw Fault. A fault that leaves ranks out of step breaks
-/// it: the links close, so that no other rank waits for it, and every later call repeats the fault.
+/// A Worker, behind the C ABI. Its calls throw Error. An error that leaves the ranks out of step
+/// breaks the Worker: its links close, so that no other rank waits for it, and every later call
+/// repeats the error.
 class Core {
  public:
-  explicit Core(Settings settings);
+  explicit Core(WorkerSettings settings);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core();
@@ -32,18 +33,34 @@ class Core {
                                 std::optional<Duration> timeout);
   /// Throws unless every rank's bytes are equal.
   void require_equal(const std::vector<std::string>& values);
-  void run(const Request& request, std::optional<Duration> timeout);
+  void run(const BufferCall& request, std::optional<Duration> timeout);
+  /// Puts a call on GPU memory on its stream, without an agreement or a wait.
+  void queue(const BufferCall& request, std::optional<Duration> timeout);
+  void synchronize(void* stream, std::optional<Duration> timeout);
+  [[nodiscard]] void* nccl_communicator();
+  /// Makes the destructor wait for nothing.
+  void abandon();
 
-  /// Tells the launcher how far this rank came. For a process that exits without closing.
-  void take_leave() { supervisor_.close(nullptr); }
+  /// Tells the launcher how far this rank came. A process that exits without closing its Worker
+  /// calls this.
+  void report_exit() { supervisor_.close(nullptr); }
 
  private:
-  Core(Settings settings, const std::optional<RankIdentity>& identity);
-  void join(const Settings& settings);
+  Core(WorkerSettings settings, const std::optional<RankIdentity>& identity);
+  void join(const WorkerSettings& settings, const std::optional<RankIdentity>& identity);
+  void require_nccl(const std::string& call, std::string_view remedy) const;
+  /// Throws UsageError unless NCCL can take the request's buffers.
+  void require_own_gpu(const BufferCall& request) const;
+  /// This is null until NCCL is loaded.
+  [[nodiscard]] Device* device() const { return nccl_ ? nccl_->device() : nullptr; }
+  /// Breaks the Worker if `action` throws.
+  void or_break(const auto& action);
   void prepare(std::optional<Duration> timeout);
-  /// The exception in flight as a Fault, explained by the launcher where that helps.
-  [[nodiscard]] Fault current_fault();
-  [[noreturn]] void break_with(const Fault& fault);
+  /// Asks the launcher for the cause of a lost link or of a GPU's error. Other errors stay as they
+  /// are.
+  [[nodiscard]] Error explain(const Error& error);
+  [[noreturn]] void report_and_throw(const Error& error);
+  [[noreturn]] void break_with(const std::exception& thrown);
 
   RankIdentity identity_;
   std::optional<Duration> timeout_;
@@ -52,8 +69,8 @@ class Core {
   Roster roster_;
   std::optional<std::string> reason_for_cpu_;
   std::unique_ptr<CpuBackend> cpu_;
-  std::unique_ptr<Device> device_;
-  std::optional<Fault> broken_;
+  std::unique_ptr<GpuBackend> nccl_;
+  std::optional<Error> broken_;
 };
 
 }  // namespace trun::worker

@@ -9,8 +9,8 @@ struct LastError {
   std::vector<int> ranks;
 };
 
-/// A plain pointer, because `exit` destroys the thread's objects before the program's statics, and
-/// their destructors may still make a call that fails.
+/// This is a plain pointer, because `exit` destroys the thread's objects before the program's
+/// statics, and their destructors may still make a call that fails.
 thread_local LastError* kept = nullptr;
 
 LastError& last_error() {
@@ -26,10 +26,9 @@ LastError& last_error() {
 
 }  // namespace
 
-trun_status trun::worker::fail(trun_status status, std::string message,
-                               std::span<const Rank> ranks) {
-  last_error() = {std::move(message), {ranks.begin(), ranks.end()}};
-  return status;
+trun_status trun::worker::fail(const Error& error) {
+  last_error() = {error.text(), {error.ranks().begin(), error.ranks().end()}};
+  return status_of(error);
 }
 
 const char* trun_error_message() { return last_error().message.c_str(); }

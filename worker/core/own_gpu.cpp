@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "transport/process.hpp"
-#include "transport/text.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
 #include "worker/core/device.hpp"
 
 namespace trun::worker {

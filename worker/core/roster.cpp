@@ -4,78 +4,86 @@
 #include <map>
 #include <set>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun::worker {
 
-Roster::Roster(const std::vector<std::string>& encoded_cards) {
-  for (const std::string& encoded : encoded_cards) {
+Roster::Roster(const std::vector<std::string>& encoded_infos) {
+  for (const std::string& encoded : encoded_infos) {
     if (const auto version = WireReader(encoded).read<std::uint32_t>();
         version != peer_protocol_version) {
-      throw Fault{TRUN_ERROR_MISMATCH,
+      throw Error(ErrorCode::mismatch,
                   formatted("rank {} has a libtrun that speaks version {} to other ranks, and this "
                             "one {}; link all ranks with the same",
                             size(), version, peer_protocol_version),
-                  {size()}};
+                  {}, {Rank(size())});
     }
-    cards_.push_back(WireReader(encoded).read<Card>());
+    WireReader(encoded).get_fields_present(infos_.emplace_back());
   }
 }
 
 std::string Roster::who(Rank rank) const {
-  return formatted("rank {} on {}", rank, cards_[rank].host);
+  return formatted("rank {} on {}", rank, infos_[rank].host);
 }
 
 std::optional<std::string> Roster::reason_for_cpu() const {
   const auto first_with = [this](const auto& value, auto field) -> std::optional<Rank> {
-    const auto found = std::ranges::find(cards_, value, field);
-    if (found == cards_.end()) return std::nullopt;
-    return static_cast<Rank>(found - cards_.begin());
+    const auto found = std::ranges::find(infos_, value, field);
+    if (found == infos_.end()) return std::nullopt;
+    return static_cast<Rank>(found - infos_.begin());
   };
-  const auto wants_cpu = first_with(TRUN_BACKEND_CPU, &Card::backend);
-  const auto wants_nccl = first_with(TRUN_BACKEND_NCCL, &Card::backend);
+  const auto wants_cpu = first_with(TRUN_BACKEND_CPU, &RankInfo::backend);
+  const auto wants_nccl = first_with(TRUN_BACKEND_NCCL, &RankInfo::backend);
   if (wants_cpu && wants_nccl) {
-    throw Fault{TRUN_ERROR_MISMATCH,
+    throw Error(ErrorCode::mismatch,
                 formatted("ranks disagree on the back end: {} asks for cpu, but {} for nccl",
                           who(*wants_cpu), who(*wants_nccl)),
-                {std::max(*wants_cpu, *wants_nccl)}};
+                {}, {std::max(*wants_cpu, *wants_nccl)});
   }
   if (wants_cpu) return who(*wants_cpu) + " asked for it";
 
   std::map<std::string, Rank> owners;
-  for (Rank rank = 0; rank < size(); ++rank) {
-    const auto [owner, is_first] = owners.emplace(cards_[rank].gpu, rank);
-    if (is_first || cards_[rank].gpu.empty()) continue;
+  for (Rank rank{}; rank < size(); ++rank) {
+    const auto [owner, is_first] = owners.emplace(infos_[rank].gpu, rank);
+    if (is_first || infos_[rank].gpu.empty()) continue;
     std::string reason =
-        formatted("ranks {} and {} on {} share a GPU", owner->second, rank, cards_[rank].host);
+        formatted("ranks {} and {} on {} share a GPU", owner->second, rank, infos_[rank].host);
     if (!wants_nccl) return reason;
-    throw Fault{TRUN_ERROR_USAGE,
-                formatted("NCCL needs a GPU for each rank, but {}\nstart no more ranks than GPUs, "
-                          "or choose the CPU: --backend cpu, Worker(backend=\"cpu\")",
-                          reason),
-                {rank}};
+    throw Error(ErrorCode::usage, "NCCL needs a GPU for each rank, but " + reason,
+                "start no more ranks than GPUs, or choose the CPU: --backend cpu, "
+                "Worker(backend=\"cpu\")",
+                {rank});
   }
-  const auto without = first_with("", &Card::gpu);
+  for (Rank rank{}; rank < size() && !wants_nccl; ++rank) {
+    if (contains(infos_[rank].gpu, " MIG-"))
+      return who(rank) + " has a MIG device, which NCCL does not support";
+  }
+  const auto without = first_with("", &RankInfo::gpu);
   if (without && !wants_nccl) return who(*without) + " has no GPU";
   return std::nullopt;
 }
 
-void Roster::check(const std::vector<Readiness>& ranks) const {
+bool Roster::defers_nccl() const { return std::ranges::all_of(infos_, &RankInfo::can_defer_nccl); }
+
+std::vector<Readiness> Roster::read_readiness(const std::vector<std::string>& encoded) const {
+  std::vector<Readiness> ranks;
+  ranks.reserve(encoded.size());
+  for (const std::string& each : encoded) ranks.push_back(WireReader(each).read<Readiness>());
   std::map<std::string, std::set<std::string>> hosts_by_lack;
   std::vector<Rank> unfit;
-  for (Rank rank = 0; rank < size(); ++rank) {
+  for (Rank rank{}; rank < size(); ++rank) {
     if (ranks[rank].lacking.empty()) continue;
-    hosts_by_lack[ranks[rank].lacking].insert(cards_[rank].host);
+    hosts_by_lack[ranks[rank].lacking].insert(infos_[rank].host);
     unfit.push_back(rank);
   }
-  if (unfit.empty()) return;
+  if (unfit.empty()) return ranks;
   std::string message = "the NCCL back end cannot start:";
   for (const auto& [lack, hosts] : hosts_by_lack) {
     const std::string names = list_some(std::vector(hosts.begin(), hosts.end()));
     for (const auto line : split(lack, '\n')) message += formatted("\n  {}: {}", names, line);
   }
-  message += "\nmend that, or choose the CPU: --backend cpu, Worker(backend=\"cpu\")";
-  throw Fault{TRUN_ERROR_BACKEND, message, unfit};
+  throw Error(ErrorCode::backend, message,
+              "mend that, or choose the CPU: --backend cpu, Worker(backend=\"cpu\")", unfit);
 }
 
 }  // namespace trun::worker

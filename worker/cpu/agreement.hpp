@@ -1,3 +1,4 @@
+// Finds out whether all ranks have made the same call.
 #pragma once
 
 #include "worker/core/operation.hpp"
@@ -9,7 +10,7 @@ namespace trun::worker {
 struct Agreement {
   struct Side {
     Operation operation;
-    Rank first = 0;
+    Rank first{};
     std::uint32_t ranks = 0;
   };
   std::array<Side, 2> sides{};

@@ -1,3 +1,4 @@
+// The element-wise operations of reductions.
 #pragma once
 
 #include "worker/core/operation.hpp"
@@ -14,7 +15,7 @@ class Arithmetic {
   void combine(std::byte* out, const std::byte* a, const std::byte* b, std::size_t bytes) const {
     combine_(out, a, b, bytes);
   }
-  /// Once all ranks are combined: turns the sum into the average, if that is the operation.
+  /// Turns the sum into the average, if that is the operation. Call it once all ranks are combined.
   void finish(Bytes result, std::uint32_t ranks) const {
     if (divide_ != nullptr) divide_(result, ranks);
   }

@@ -2,26 +2,29 @@
 
 #include <cstring>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/cpu/large_allreduce.hpp"
 
 namespace trun::worker {
 namespace {
 
-// For partial results that have no place in the caller's buffers, whatever the message's size.
+// Partial results that have no place in the caller's buffers get this much, whatever the message's
+// size.
 constexpr std::size_t scratch_bytes = std::size_t{1} << 20;
 
 void copy_unless_in_place(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (to != from && bytes > 0) std::memcpy(to, from, bytes);
 }
 
-bool only_moves(Kind kind) { return kind == Kind::broadcast || kind == Kind::allgather; }
+bool only_moves(OperationKind kind) {
+  return kind == OperationKind::broadcast || kind == OperationKind::allgather;
+}
 
 }  // namespace
 
-std::optional<Fault> CpuBackend::run(const Request& request) {
+std::optional<Error> CpuBackend::run(const BufferCall& request) {
   const Operation& operation = request.operation;
-  const Kind kind = operation.kind;
+  const OperationKind kind = operation.kind;
   if (operation.is_message() && (request.to != fabric_.rank() || !operation.sends())) {
     pass_message(request);
     return std::nullopt;
@@ -31,29 +34,31 @@ std::optional<Fault> CpuBackend::run(const Request& request) {
     return std::nullopt;
   }
 
-  // Among zeros, the greatest of each byte is the one that some rank has put there.
+  // Data that is only moved can travel as a reduction too. Each rank fills in its own part and
+  // leaves zeros elsewhere, so the maximum of each byte is the whole data.
   const Arithmetic arithmetic(only_moves(kind) ? Operation{.type = TRUN_UINT8, .op = TRUN_MAX}
                                                : operation);
-  const bool has_parts = kind == Kind::allgather || kind == Kind::reduce_scatter;
+  const bool has_parts = kind == OperationKind::allgather || kind == OperationKind::reduce_scatter;
   const std::size_t bytes = operation.bytes() * (has_parts ? fabric_.size() : 1);
   const bool has_data = !operation.on_gpu && bytes > 0;
-  const bool carried = has_data && opening_.carries(kind, bytes);
+  const bool carried = has_data && handshake_.carries(kind, bytes);
   const Summary& summary =
-      opening_.run(operation, carried ? data_to_carry(request, bytes) : ConstBytes{}, arithmetic);
+      handshake_.run(operation, carried ? data_to_carry(request, bytes) : ConstBytes{}, arithmetic);
   if (!summary.agreement.holds()) return describe_disagreement(summary.agreement);
+  fabric_.waiter().note_all_entered();
   if (!has_data) return std::nullopt;
 
   if (carried) {
     take_carried(request, summary, arithmetic);
-  } else if (kind == Kind::allreduce) {
+  } else if (kind == OperationKind::allreduce) {
     large_allreduce(fabric_, flow_, request);
-  } else if (kind == Kind::broadcast) {
+  } else if (kind == OperationKind::broadcast) {
     broadcast(request);
-  } else if (kind == Kind::reduce) {
+  } else if (kind == OperationKind::reduce) {
     reduce(request, arithmetic);
-  } else if (kind == Kind::allgather) {
+  } else if (kind == OperationKind::allgather) {
     allgather(request);
-  } else if (kind == Kind::reduce_scatter) {
+  } else if (kind == OperationKind::reduce_scatter) {
     reduce_scatter(request, arithmetic);
   } else {
     alltoall(request);
@@ -61,9 +66,10 @@ std::optional<Fault> CpuBackend::run(const Request& request) {
   return std::nullopt;
 }
 
-ConstBytes CpuBackend::data_to_carry(const Request& request, std::size_t bytes) {
+ConstBytes CpuBackend::data_to_carry(const BufferCall& request, std::size_t bytes) {
   const Operation& operation = request.operation;
-  if (operation.kind != Kind::allgather && request.input != nullptr) return {request.input, bytes};
+  if (operation.kind != OperationKind::allgather && request.input != nullptr)
+    return {request.input, bytes};
   scratch_.resize(std::max(scratch_.size(), bytes));
   std::memset(scratch_.data(), 0, bytes);
   if (request.input != nullptr) {
@@ -72,21 +78,21 @@ ConstBytes CpuBackend::data_to_carry(const Request& request, std::size_t bytes) 
   return {scratch_.data(), bytes};
 }
 
-void CpuBackend::take_carried(const Request& request, const Summary& summary,
+void CpuBackend::take_carried(const BufferCall& request, const Summary& summary,
                               const Arithmetic& arithmetic) {
   if (request.output == nullptr) return;
   ConstBytes result(summary.data.data(), summary.bytes);
   if (const std::size_t part = request.operation.bytes();
-      request.operation.kind == Kind::reduce_scatter) {
+      request.operation.kind == OperationKind::reduce_scatter) {
     result = result.subspan(part * fabric_.rank(), part);
   }
   // A broadcast's root may have given memory that is not to be written.
-  if (request.operation.kind == Kind::broadcast && request.output == request.input) return;
+  if (request.operation.kind == OperationKind::broadcast && request.output == request.input) return;
   std::memcpy(request.output, result.data(), result.size());
   arithmetic.finish({request.output, result.size()}, fabric_.size());
 }
 
-Fault CpuBackend::describe_disagreement(const Agreement& agreement) const {
+Error CpuBackend::describe_disagreement(const Agreement& agreement) const {
   auto [most, fewest] = agreement.sides;
   if (fewest.ranks > most.ranks) std::swap(most, fewest);
   const auto called = [this](const Agreement::Side& side) {
@@ -94,13 +100,14 @@ Fault CpuBackend::describe_disagreement(const Agreement& agreement) const {
                      side.ranks > 1 ? " and " + count_of(side.ranks - 1, "other") : "",
                      describe({.operation = side.operation}));
   };
-  return {TRUN_ERROR_MISMATCH,
+  return {ErrorCode::mismatch,
           formatted("ranks disagree: {}, but {}", called(most), called(fewest)),
+          {},
           {fewest.first}};
 }
 
 Rank CpuBackend::rank_before(std::uint32_t steps) const {
-  return (fabric_.rank() + fabric_.size() - steps) % fabric_.size();
+  return Rank((fabric_.rank() + fabric_.size() - steps) % fabric_.size());
 }
 
 /// A host's ranks are consecutive, so the ring enters and leaves each host once.
@@ -109,7 +116,7 @@ void CpuBackend::begin_ring(const Arithmetic* arithmetic) {
               &fabric_.link_from(rank_before(1), Traffic::collective), arithmetic);
 }
 
-void CpuBackend::broadcast(const Request& request) {
+void CpuBackend::broadcast(const BufferCall& request) {
   const std::size_t bytes = request.operation.bytes();
   const Rank distance = rank_before(request.operation.root);
   begin_ring();
@@ -122,7 +129,7 @@ void CpuBackend::broadcast(const Request& request) {
   if (distance == 0) copy_unless_in_place(request.output, request.input, bytes);
 }
 
-void CpuBackend::reduce(const Request& request, const Arithmetic& arithmetic) {
+void CpuBackend::reduce(const BufferCall& request, const Arithmetic& arithmetic) {
   const std::size_t bytes = request.operation.bytes();
   const Rank distance = rank_before(request.operation.root);
   scratch_.resize(std::max(scratch_.size(), scratch_bytes));
@@ -140,7 +147,7 @@ void CpuBackend::reduce(const Request& request, const Arithmetic& arithmetic) {
   }
 }
 
-void CpuBackend::allgather(const Request& request) {
+void CpuBackend::allgather(const BufferCall& request) {
   const std::size_t part = request.operation.bytes();
   begin_ring();
   flow_.send({request.input, part});
@@ -152,7 +159,7 @@ void CpuBackend::allgather(const Request& request) {
   copy_unless_in_place(request.output + part * fabric_.rank(), request.input, part);
 }
 
-void CpuBackend::reduce_scatter(const Request& request, const Arithmetic& arithmetic) {
+void CpuBackend::reduce_scatter(const BufferCall& request, const Arithmetic& arithmetic) {
   const std::size_t part = request.operation.bytes();
   const std::uint32_t ranks = fabric_.size();
   const std::size_t piece = std::max<std::size_t>(std::bit_floor(scratch_bytes / ranks), 4096);
@@ -174,7 +181,7 @@ void CpuBackend::reduce_scatter(const Request& request, const Arithmetic& arithm
   }
 }
 
-void CpuBackend::alltoall(const Request& request) {
+void CpuBackend::alltoall(const BufferCall& request) {
   const std::size_t part = request.operation.bytes();
   for (std::uint32_t step = 1; step < fabric_.size(); ++step) {
     const Rank to = rank_before(fabric_.size() - step);
@@ -189,11 +196,11 @@ void CpuBackend::alltoall(const Request& request) {
 }
 
 /// A message starts with its sender's operation, which the receiver checks.
-void CpuBackend::pass_message(const Request& request) {
+void CpuBackend::pass_message(const BufferCall& request) {
   const Operation& operation = request.operation;
   const std::size_t bytes = operation.on_gpu ? 0 : operation.bytes();
   Operation expected = operation;
-  expected.kind = Kind::send;
+  expected.kind = OperationKind::send;
   flow_.begin(operation.sends() ? &fabric_.link_to(request.to, Traffic::message) : nullptr,
               operation.receives() ? &fabric_.link_from(request.from, Traffic::message) : nullptr);
   if (operation.sends()) {
@@ -206,12 +213,12 @@ void CpuBackend::pass_message(const Request& request) {
     flow_.finish_receiving();
     if (sent != expected) {
       const Roster& roster = fabric_.roster();
-      throw Fault{
-          TRUN_ERROR_MISMATCH,
+      throw Error(
+          ErrorCode::mismatch,
           formatted("ranks disagree: {} called {}, but {} called {}", roster.who(request.from),
                     describe({.operation = sent, .to = fabric_.rank()}), roster.who(fabric_.rank()),
                     describe(request)),
-          {request.from}};
+          {}, {request.from});
     }
     flow_.receive({{request.output, bytes}});
   }

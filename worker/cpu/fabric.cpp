@@ -7,18 +7,18 @@
 namespace trun::worker {
 namespace {
 
-/// The first rank of the node of `rank`, and the one after its last.
+/// Returns the first rank of the node of `rank`, and the one after its last.
 std::pair<Rank, Rank> node_around(const Roster& roster, Rank rank) {
   Rank first = rank;
-  Rank end = rank + 1;
-  while (first > 0 && roster[first - 1].node == roster[rank].node) --first;
+  Rank end = Rank(rank + 1);
+  while (first > 0 && roster[Rank(first - 1)].node == roster[rank].node) first = Rank(first - 1);
   while (end < roster.size() && roster[end].node == roster[rank].node) ++end;
   return {first, end};
 }
 
 bool is_crowded(const Roster& roster, Rank rank) {
   long ranks = 0;
-  for (Rank other = 0; other < roster.size(); ++other) {
+  for (Rank other{}; other < roster.size(); ++other) {
     if (roster[other].kernel == roster[rank].kernel) ++ranks;
   }
   // A rank that is bound to one core may well have it to itself.
@@ -38,29 +38,29 @@ std::unique_ptr<HostMemory> Fabric::map_memory(const Roster& roster, Rank rank) 
 }
 
 Fabric::Fabric(Parts parts) : roster_(parts.roster), rank_(parts.rank) {
-  for (Rank first = 0; first < size();) {
+  for (Rank first{}; first < size();) {
     const Rank end = node_around(roster_, first).second;
     const bool shared = std::ranges::all_of(std::span(parts.readiness).subspan(first, end - first),
                                             &Readiness::shares_memory);
-    for (; first < end; first = shared ? end : first + 1) firsts_.push_back(first);
+    for (; first < end; first = shared ? end : Rank(first + 1)) firsts_.push_back(first);
   }
   hosts_ = static_cast<std::uint32_t>(firsts_.size());
-  firsts_.push_back(size());
+  firsts_.push_back(Rank(size()));
   for (std::uint32_t index = 0; index < hosts_; ++index) {
     lanes_ = std::min(lanes_, firsts_[index + 1] - firsts_[index]);
     if (firsts_[index] <= rank_) host_ = index;
   }
-  place_ = rank_ - firsts_[host_];
-  places_ = firsts_[host_ + 1] - firsts_[host_];
-  if (places_ > 1) memory_ = std::move(parts.memory);
+  local_index_ = rank_ - firsts_[host_];
+  local_count_ = firsts_[host_ + 1] - firsts_[host_];
+  if (local_count_ > 1) memory_ = std::move(parts.memory);
   if (hosts_ > 1)
-    mesh_ = std::make_unique<TcpMesh>(rank_, std::move(parts.listener), roster_[0].key);
+    mesh_ = std::make_unique<TcpMesh>(rank_, std::move(parts.listener), roster_[Rank{0}].key);
   waiter_.emplace(parts.supervisor, memory_.get(), mesh_.get(), is_crowded(roster_, rank_));
 }
 
 void Fabric::step() {
-  publish(desk(place_).steps, ++steps_);
-  for (std::uint32_t at = 0; at < places_; ++at) await(at, desk(at).steps, steps_);
+  publish(shared_slot(local_index_).steps, ++steps_);
+  for (std::uint32_t at = 0; at < local_count_; ++at) await(at, shared_slot(at).steps, steps_);
 }
 
 Link& Fabric::link(Rank peer, Traffic traffic, bool sending) {
@@ -71,11 +71,11 @@ Link& Fabric::link(Rank peer, Traffic traffic, bool sending) {
       std::uint64_t{peer} << 2 | static_cast<std::uint64_t>(traffic) << 1 | (dials ? 1U : 0U);
   std::unique_ptr<Link>& found = links_[key];
   if (found) return *found;
-  if (const std::uint32_t at = peer - firsts_[host_]; at < places_) {
-    const Layout layout{places_};
+  if (const std::uint32_t at = peer - firsts_[host_]; at < local_count_) {
+    const Layout layout{local_count_};
     found = std::make_unique<MemoryLink>(
-        peer, at, *memory_, memory_->data() + layout.ring_offset(place_, at, traffic),
-        memory_->data() + layout.ring_offset(at, place_, traffic), layout.ring_capacity());
+        peer, at, *memory_, memory_->data() + layout.ring_offset(local_index_, at, traffic),
+        memory_->data() + layout.ring_offset(at, local_index_, traffic), layout.ring_capacity());
   } else if (dials) {
     found = mesh_->dial(peer, traffic, Endpoint::parse(roster_[peer].endpoint).value());
   } else {

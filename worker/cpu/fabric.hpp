@@ -1,3 +1,4 @@
+// The links and the shared memory through which a rank reaches the others.
 #pragma once
 
 #include <unordered_map>
@@ -8,12 +9,12 @@
 
 namespace trun::worker {
 
-/// Who is where, and the ways to reach them. A "host" here is a run of ranks that share memory;
-/// ranks that could not share it are a host each.
+/// Knows which ranks are on which host, and how to reach them. A "host" here is a run of ranks that
+/// share memory. A rank that could not share it counts as a host of its own.
 class Fabric {
  public:
   struct Parts {
-    const Roster& roster;  ///< Must outlive the fabric, as must `supervisor`.
+    const Roster& roster;  ///< This and `supervisor` must outlive the fabric.
     const std::vector<Readiness>& readiness;
     Rank rank;
     std::unique_ptr<HostMemory> memory;
@@ -21,7 +22,7 @@ class Fabric {
     Supervisor& supervisor;
   };
 
-  /// Null for a rank that is alone on its host, or cannot reach the first rank's memory.
+  /// Returns null for a rank that is alone on its host, or cannot reach the first rank's memory.
   [[nodiscard]] static std::unique_ptr<HostMemory> map_memory(const Roster& roster, Rank rank);
 
   explicit Fabric(Parts parts);
@@ -32,30 +33,32 @@ class Fabric {
   [[nodiscard]] std::uint32_t host() const { return host_; }
   [[nodiscard]] std::uint32_t hosts() const { return hosts_; }
   [[nodiscard]] Rank first_of(std::uint32_t index) const { return firsts_[index]; }
-  /// This rank among its host's, and their number.
-  [[nodiscard]] std::uint32_t place() const { return place_; }
-  [[nodiscard]] std::uint32_t places() const { return places_; }
-  /// The ranks of the smallest host: that many of each host can talk to the others at once.
+  /// These two give this rank's index on its host, and the number of ranks there.
+  [[nodiscard]] std::uint32_t local_index() const { return local_index_; }
+  [[nodiscard]] std::uint32_t local_count() const { return local_count_; }
+  /// Returns the number of ranks on the smallest host. That many ranks of each host can talk to
+  /// other hosts at once.
   [[nodiscard]] std::uint32_t lanes() const { return lanes_; }
 
   [[nodiscard]] Link& link_to(Rank peer, Traffic traffic) { return link(peer, traffic, true); }
   [[nodiscard]] Link& link_from(Rank peer, Traffic traffic) { return link(peer, traffic, false); }
   [[nodiscard]] Waiter& waiter() { return *waiter_; }
 
-  // The rest needs more than one place.
-  [[nodiscard]] Desk& desk(std::uint32_t at) const {
-    return reinterpret_cast<Desk*>(memory_->data())[at];
+  // The remaining calls need more than one rank on the host.
+  [[nodiscard]] SharedSlot& shared_slot(std::uint32_t at) const {
+    return reinterpret_cast<SharedSlot*>(memory_->data())[at];
   }
   void publish(std::atomic<std::uint64_t>& counter, std::uint64_t value) const {
     counter.store(value, std::memory_order_release);
-    memory_->ring();
+    memory_->notify();
   }
-  /// Until a counter on the desk at `at` has reached `value`.
+  /// Waits until a counter in the slot of the local rank `at` has reached `value`.
   void await(std::uint32_t at, const std::atomic<std::uint64_t>& counter, std::uint64_t value) {
-    waiter_->until([&] { return counter.load(std::memory_order_acquire) >= value; },
-                   [&] { return Wakeups{.neighbours = {at}, .peer = rank_ - place_ + at}; });
+    waiter_->until(
+        [&] { return counter.load(std::memory_order_acquire) >= value; },
+        [&] { return Wakeups{.neighbours = {at}, .peer = Rank(rank_ - local_index_ + at)}; });
   }
-  /// A barrier among this host's ranks.
+  /// Runs a barrier among this host's ranks.
   void step();
 
  private:
@@ -63,11 +66,11 @@ class Fabric {
 
   const Roster& roster_;
   Rank rank_;
-  std::vector<Rank> firsts_;  ///< With the world size at the end.
+  std::vector<Rank> firsts_;  ///< These are the hosts' first ranks, and then the world size.
   std::uint32_t host_ = 0;
   std::uint32_t hosts_ = 0;
-  std::uint32_t place_ = 0;
-  std::uint32_t places_ = 0;
+  std::uint32_t local_index_ = 0;
+  std::uint32_t local_count_ = 0;
   std::uint32_t lanes_ = UINT32_MAX;
   std::uint64_t steps_ = 0;
   std::unique_ptr<HostMemory> memory_;

@@ -5,7 +5,7 @@
 namespace trun::worker {
 namespace {
 
-// Small enough to be combined while it is still in the core's cache.
+// The inbox is small enough to be combined while it is still in the core's cache.
 constexpr std::size_t inbox_bytes = std::size_t{256} << 10;
 // A longer write would keep this rank from reading what its peer has sent meanwhile.
 constexpr std::size_t write_bytes_max = std::size_t{512} << 10;

@@ -1,3 +1,4 @@
+// Moves a collective's data between ranks.
 #pragma once
 
 #include "worker/cpu/arithmetic.hpp"
@@ -30,9 +31,9 @@ class Flow {
 
  private:
   static constexpr std::size_t always_ready = SIZE_MAX;
-  struct Parcel {
+  struct Transfer {
     ConstBytes bytes;
-    std::size_t leg;  ///< The one that fills it.
+    std::size_t leg;  ///< This leg fills it.
   };
 
   [[nodiscard]] ConstBytes sendable() const;
@@ -44,14 +45,14 @@ class Flow {
   Link* to_ = nullptr;
   Link* from_ = nullptr;
   const Arithmetic* arithmetic_ = nullptr;
-  std::vector<Parcel> parcels_;
+  std::vector<Transfer> parcels_;
   std::size_t parcel_ = 0;
   std::size_t sent_ = 0;
   std::vector<Leg> legs_;
   std::size_t leg_ = 0;
   std::size_t received_ = 0;
   std::vector<std::byte> inbox_;
-  std::size_t split_bytes_ = 0;  ///< The start of an element, at the front of the inbox.
+  std::size_t split_bytes_ = 0;  ///< The inbox starts with this much of an incomplete element.
 };
 
 }  // namespace trun::worker

@@ -33,11 +33,11 @@ struct Half {
   }
 };
 
-struct Brain {
+struct BFloat16 {
   std::uint16_t bits;
 
-  Brain() = default;
-  [[gnu::always_inline]] explicit Brain(float value) {
+  BFloat16() = default;
+  [[gnu::always_inline]] explicit BFloat16(float value) {
     const auto all = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t rounded = (all + 0x7fff + (all >> 16 & 1)) >> 16;
     bits = static_cast<std::uint16_t>((all & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : rounded);
@@ -74,7 +74,7 @@ auto with_type(std::uint8_t type, const auto& action) {
     case 8:
       return action(double{});
     default:
-      return action(Brain{});
+      return action(BFloat16{});
   }
 }
 

@@ -1,15 +1,16 @@
+// Waits for other ranks.
 #pragma once
 
 #include <sched.h>
 
-#include "transport/links/host_memory.hpp"
-#include "transport/links/tcp_mesh.hpp"
 #include "worker/core/supervisor.hpp"
+#include "worker/links/host_memory.hpp"
+#include "worker/links/tcp_mesh.hpp"
 
 namespace trun::worker {
 
-/// How a rank waits: it spins for a moment, then offers its core to others, then sleeps. Only a
-/// sleeping rank looks to the launcher.
+/// A waiting rank spins for a moment, then offers its core to others, and then sleeps. Only a
+/// sleeping rank reports its wait to the launcher.
 class Waiter {
  public:
   /// `crowded` means that ranks outnumber cores. `memory` and `mesh` may be null.
@@ -31,6 +32,8 @@ class Waiter {
     } while (Clock::now() - began < yield_time);
     sleep_until(ready, wakeups, began);
   }
+
+  void note_all_entered() { supervisor_.note_all_entered(); }
 
  private:
   /// Waking a sleeper costs tens of microseconds, which matters little after this long.

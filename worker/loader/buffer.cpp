@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "transport/error.hpp"
-#include "transport/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace trun::loader {
 namespace {

@@ -1,3 +1,4 @@
+// A growing buffer for records.
 #pragma once
 
 #include <cstring>

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/loader/hash.hpp"
 #include "worker/loader/limits.hpp"
@@ -21,17 +21,19 @@ constexpr std::uint64_t sample_bytes = 1024;
 
 }  // namespace
 
-std::string Place::path_of(const std::string& name) const {
+std::string DataLocation::path_of(const std::string& name) const {
   const std::string path = root + name;
   return path.starts_with('/') ? path : folder + path;
 }
 
-std::string Place::describe(const std::string& name) const {
+std::string DataLocation::describe(const std::string& name) const {
   return formatted("'{}' on {}", printable(root + name, PATH_MAX), host);
 }
 
-DataFile::DataFile(const Place& place, std::string name)
-    : place_(place), name_(std::move(name)), descriptor_(open_file(path(), O_RDONLY | O_NONBLOCK)) {
+DataFile::DataFile(const DataLocation& location, std::string name)
+    : location_(location),
+      name_(std::move(name)),
+      descriptor_(open_file(path(), O_RDONLY | O_NONBLOCK)) {
   struct stat status{};
   if (!descriptor_ || ::fstat(descriptor_.get(), &status) != 0) {
     fail(0, "it cannot be opened: " + errno_text(errno));
@@ -66,7 +68,7 @@ std::string DataFile::read(std::uint64_t offset, std::uint64_t bytes) const {
 }
 
 void DataFile::read_into(char* target, std::uint64_t offset, std::uint64_t bytes) const {
-  if (place_.before_read) place_.before_read();
+  if (location_.before_read) location_.before_read();
   for (std::uint64_t done = 0; done < bytes;) {
     const ssize_t count =
         ::pread(descriptor_.get(), target + done, bytes - done, static_cast<off_t>(offset + done));
@@ -83,7 +85,7 @@ std::uint64_t DataFile::sample_digest() const {
 }
 
 void DataFile::fail(std::uint64_t offset, std::string_view problem) const {
-  worker::refuse(formatted("{}, offset {}: {}", place_.describe(name_), offset, problem));
+  worker::refuse(formatted("{}, offset {}: {}", location_.describe(name_), offset, problem));
 }
 
 void DataFile::fail_as_too_large(std::uint64_t offset, std::string_view hint) const {

@@ -1,4 +1,5 @@
-// The global order and saved states rest on these functions, so they can never change.
+// The loader's hash functions. The global order and saved states rest on these functions, so they
+// can never change.
 #pragma once
 
 #include <array>
@@ -11,7 +12,7 @@ namespace trun::loader {
 
 inline constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
 
-/// A bijection in which every bit of the input reaches every bit of the result (SplitMix64's).
+/// This is SplitMix64's bijection, in which every bit of the input reaches every bit of the result.
 [[nodiscard]] constexpr std::uint64_t scramble(std::uint64_t value) {
   value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
   value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
@@ -22,7 +23,7 @@ inline constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
   return scramble(scramble(so_far + golden_ratio) ^ value);
 }
 
-/// Tells accidental changes, at the speed of memory. It is no defence against a forger.
+/// Detects accidental changes, at the speed of memory. It is no defence against a forger.
 [[nodiscard]] inline std::uint64_t digest_of(std::string_view bytes) {
   std::uint64_t digest = bytes.size();
   std::array<std::uint64_t, 4> lanes{1, 2, 3, 4};

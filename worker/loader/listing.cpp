@@ -4,47 +4,48 @@
 #include <climits>
 #include <set>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/core/arguments.hpp"
+#include "worker/loader/data_error.hpp"
 #include "worker/loader/hash.hpp"
-#include "worker/loader/problem.hpp"
 
 namespace trun::loader {
 namespace {
 
 /// One rank's part of what its site has.
 struct Listing {
-  Problem problem{};
+  ErrorField error{};
   std::vector<FileEntry> files{};
-  std::map<std::string, bool> patterns{};  ///< Whether each has a match.
-  TRUN_FIELDS(problem, files, patterns)
+  std::map<std::string, bool> patterns{};  ///< The value tells whether the pattern has a match.
+  TRUN_FIELDS(error, files, patterns)
 };
 
-struct Outcome {
-  Problem problem{};
+struct ListingResult {
+  ErrorField error{};
   Catalog catalog{};
-  TRUN_FIELDS(problem, catalog)
+  TRUN_FIELDS(error, catalog)
 };
 
-/// Every rank's site, as the ranks that share it.
+/// Returns the ranks that share each site.
 std::map<std::uint64_t, std::vector<Rank>> ranks_by_site(const std::vector<Site>& sites) {
   std::map<std::uint64_t, std::vector<Rank>> ranks;
-  for (Rank rank = 0; rank < sites.size(); ++rank) ranks[sites[rank].digest].push_back(rank);
+  for (Rank rank{}; rank < sites.size(); ++rank) ranks[sites[rank].digest].push_back(rank);
   return ranks;
 }
 
-Listing list_own(Rank rank, std::span<const Rank> mates, const Patterns& patterns,
-                 const Place& place) {
+Listing list_own(Rank rank, std::span<const Rank> site_ranks, const Patterns& patterns,
+                 const DataLocation& location) {
   Listing listing;
-  listing.problem = problem_of(rank, [&] {
+  listing.error.set(catch_data_error(rank, [&] {
     std::set<std::string> names;
-    for (const auto& [given, pattern] : patterns.entries()) {
-      const std::vector<std::string> paths = find_matches(pattern);
-      if (rank == mates.front()) {
-        listing.patterns[place.root.empty() ? given : pattern.substr(place.root.size())] |=
-            !paths.empty();
+    for (const Patterns::Entry& entry : patterns.entries()) {
+      const std::vector<std::string> paths = find_matches(entry);
+      if (rank == site_ranks.front()) {
+        const std::string shown =
+            location.root.empty() ? entry.given : entry.pattern.substr(location.root.size());
+        listing.patterns[shown] |= !paths.empty();
       }
-      for (const std::string& path : paths) names.insert(path.substr(place.root.size()));
+      for (const std::string& path : paths) names.insert(path.substr(location.root.size()));
       if (names.size() > files_max) {
         worker::refuse(
             formatted("the patterns match more than the limit of {} files; join them "
@@ -53,21 +54,21 @@ Listing list_own(Rank rank, std::span<const Rank> mates, const Patterns& pattern
       }
     }
     for (const std::string& name : names) {
-      if (mates[digest_of(name) % mates.size()] != rank) continue;
-      const DataFile file(place, name);
+      if (site_ranks[digest_of(name) % site_ranks.size()] != rank) continue;
+      const DataFile file(location, name);
       listing.files.push_back({name, file.size(), file.sample_digest()});
     }
-  });
+  }));
   return listing;
 }
 
-/// Rank 0's sum of all listings.
-class Merger {
+/// Combines all listings, on rank 0.
+class ListingMerger {
  public:
-  explicit Merger(const std::vector<Site>& sites) : sites_(sites) {}
+  explicit ListingMerger(const std::vector<Site>& sites) : sites_(sites) {}
 
   void add(Rank rank, const Listing& listing) {
-    listing.problem.raise();
+    listing.error.throw_if_set();
     for (const auto& [pattern, has_match] : listing.patterns) patterns_[pattern] |= has_match;
     for (const FileEntry& file : listing.files) {
       const auto [found, is_new] =
@@ -83,12 +84,12 @@ class Merger {
     }
   }
 
-  [[nodiscard]] Catalog finish(const Place& place) const {
+  [[nodiscard]] Catalog finish(const DataLocation& location) const {
     for (const auto& [pattern, has_match] : patterns_) {
       if (has_match) continue;
       worker::refuse(formatted("no file matches '{}' on any host; rank 0 looked from '{}' on {}",
-                               printable(place.root + pattern, PATH_MAX),
-                               printable(place.folder, PATH_MAX), place.host));
+                               printable(location.root + pattern, PATH_MAX),
+                               printable(location.folder, PATH_MAX), location.host));
     }
     if (files_.empty()) worker::refuse("the list of files is empty; name a file or a pattern");
     Catalog catalog;
@@ -120,8 +121,8 @@ class Merger {
   [[nodiscard]] std::vector<Rank> ranks_of(std::uint32_t set) const {
     std::vector<Rank> ranks;
     for (; set != 0; set = sets_[set].first) {
-      const std::vector<Rank>& mates = ranks_by_site_.at(sets_[set].second);
-      ranks.insert(ranks.end(), mates.begin(), mates.end());
+      const std::vector<Rank>& site_ranks = ranks_by_site_.at(sets_[set].second);
+      ranks.insert(ranks.end(), site_ranks.begin(), site_ranks.end());
     }
     std::ranges::sort(ranks);
     return ranks;
@@ -130,17 +131,16 @@ class Merger {
   void compare(const Found& found, Rank rank, const FileEntry& file) const {
     if (found.size == file.size && found.sample_digest == file.sample_digest) return;
     const auto copy_of = [&](Rank holder) {
-      return Place{"", sites_[holder].root, sites_[holder].host}.describe(file.name);
+      return DataLocation{"", sites_[holder].root, sites_[holder].host}.describe(file.name);
     };
     const std::string difference =
         found.size == file.size
             ? formatted("{} and {} hold different bytes", copy_of(found.first), copy_of(rank))
             : formatted("{} has {}, but {} has {}", copy_of(found.first),
                         count_of(found.size, "byte"), copy_of(rank), count_of(file.size, "byte"));
-    throw worker::Fault{
-        TRUN_ERROR_MISMATCH,
-        difference + "; copy one over the other, or rename one if they are different data",
-        {rank, found.first}};
+    throw Error(ErrorCode::mismatch,
+                difference + "; copy one over the other, or rename one if they are different data",
+                {}, {rank, found.first});
   }
 
   const std::vector<Site>& sites_;
@@ -153,12 +153,12 @@ class Merger {
 
 }  // namespace
 
-Site Site::of(const Place& place, std::uint32_t node, const Patterns& patterns) {
-  Site site{place.host, patterns.root()};
+Site Site::of(const DataLocation& location, std::uint32_t node, const Patterns& patterns) {
+  Site site{location.host, patterns.root()};
   for (const Patterns::Entry& entry : patterns.entries()) {
     site.tails_digest += digest_of(std::string_view(entry.pattern).substr(site.root.size()));
   }
-  site.digest = combine(combine(node, digest_of(place.folder + site.root)), site.tails_digest);
+  site.digest = combine(combine(node, digest_of(location.folder + site.root)), site.tails_digest);
   return site;
 }
 
@@ -169,22 +169,22 @@ void settle_roots(std::vector<Site>& sites) {
 }
 
 Catalog list_files(Peers& peers, const std::vector<Site>& sites, const Patterns& patterns,
-                   const Place& place) {
+                   const DataLocation& location) {
   const Rank rank = peers.rank();
-  const std::vector<Rank> mates = ranks_by_site(sites).at(sites[rank].digest);
-  Outcome outcome;
-  Merger merger(sites);
-  peers.gather(worker::encode(list_own(rank, mates, patterns, place)),
+  const std::vector<Rank> site_ranks = ranks_by_site(sites).at(sites[rank].digest);
+  ListingResult outcome;
+  ListingMerger merger(sites);
+  peers.gather(encode(list_own(rank, site_ranks, patterns, location)),
                [&](Rank from, std::string_view message) {
-                 if (outcome.problem) return;
-                 outcome.problem = problem_of(
-                     from, [&] { merger.add(from, WireReader(message).read<Listing>()); });
+                 if (outcome.error.is_set()) return;
+                 outcome.error.set(catch_data_error(
+                     from, [&] { merger.add(from, WireReader(message).read<Listing>()); }));
                });
-  if (rank == 0 && !outcome.problem) {
-    outcome.problem = problem_of(rank, [&] { outcome.catalog = merger.finish(place); });
+  if (rank == 0 && !outcome.error.is_set()) {
+    outcome.error.set(catch_data_error(rank, [&] { outcome.catalog = merger.finish(location); }));
   }
-  outcome = WireReader(peers.broadcast(worker::encode(outcome))).read<Outcome>();
-  outcome.problem.raise();
+  outcome = WireReader(peers.broadcast(encode(outcome))).read<ListingResult>();
+  outcome.error.throw_if_set();
   return std::move(outcome.catalog);
 }
 

@@ -1,5 +1,5 @@
 // The loader's C ABI: no exception leaves it, and nothing behind it sees a fork or a second caller.
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/core/handle.hpp"
 #include "worker/core/last_error.hpp"
@@ -11,7 +11,7 @@ using worker::guarded;
 using worker::refuse;
 
 struct trun_loader {
-  trun_loader(worker::Core& core, Settings settings) : loader(core, std::move(settings)) {}
+  trun_loader(worker::Core& core, LoaderSettings settings) : loader(core, std::move(settings)) {}
   Loader loader;
   unsigned forks_before = worker::forks_so_far();
   std::mutex busy;
@@ -36,17 +36,43 @@ trun_status with_loader(trun_loader* handle, const auto& action) {
   });
 }
 
-Settings checked_settings(const trun_loader_options& given, std::uint32_t ranks) {
+TokenWindows checked_tokens(const trun_loader_options& given, trun_format format) {
+  if (format != TRUN_FORMAT_TOKENS) {
+    if (given.dtype == nullptr && given.window == 0 && given.stride == 0 && given.header_bytes == 0)
+      return {};
+    refuse("dtype, window, stride and header_bytes are for tokens; set format to tokens too");
+  }
+  if (given.window == 0) refuse("tokens need a window: the number of them in a record");
+  TokenWindows tokens{.window = given.window,
+                      .stride = given.stride != 0 ? given.stride : given.window,
+                      .header_bytes = given.header_bytes};
+  if (given.dtype == nullptr) return tokens;
+  for (const int bytes : {1, 2, 4, 8}) {
+    const std::string name = formatted("int{}", 8 * bytes);
+    if (given.dtype != name && given.dtype != "u" + name) continue;
+    tokens.type = formatted("{}{}{}", bytes == 1 ? '|' : '<', *given.dtype, bytes);
+    return tokens;
+  }
+  refuse(formatted("dtype is {}; it must be a type of integers, such as uint16 or int32",
+                   quote(given.dtype)));
+}
+
+LoaderSettings checked_settings(const trun_loader_options& given, std::uint32_t ranks) {
   using worker::checked_choice;
   using worker::number_in;
-  Settings settings{.batch_size = given.batch_size,
-                    .seed = given.seed,
-                    .round_bytes = given.round_bytes != 0 ? given.round_bytes : round_bytes_default,
-                    .tail = static_cast<trun_tail>(
-                        checked_choice(number_in(given.tail), TRUN_TAIL_EXACT + 1, "trun_tail")),
-                    .format = static_cast<trun_format>(checked_choice(
-                        number_in(given.format), format_names.size(), "trun_format")),
-                    .parquet = worker::options_or_default(given.parquet)};
+  LoaderSettings settings{
+      .batch_size = given.batch_size,
+      .seed = given.seed,
+      .round_bytes = given.round_bytes != 0 ? given.round_bytes : round_bytes_default,
+      .tail = static_cast<trun_tail>(
+          checked_choice(number_in(given.tail), TRUN_TAIL_EXACT + 1, "trun_tail")),
+      .format = static_cast<trun_format>(
+          checked_choice(number_in(given.format), format_names.size(), "trun_format")),
+      .parquet = worker::options_or_default(given.parquet),
+      .quoting = static_cast<trun_quoting>(
+          checked_choice(number_in(given.quoting), TRUN_QUOTING_OFF + 1, "trun_quoting"))};
+  if (given.has_skip_rows != 0 || given.skip_rows != 0) settings.skip_rows = given.skip_rows;
+  settings.tokens = checked_tokens(given, settings.format);
   if (settings.batch_size == 0 || settings.batch_size > batch_size_max) {
     refuse(
         formatted("batch_size is {}; it must be from 1 to {}", given.batch_size, batch_size_max));
@@ -102,7 +128,8 @@ trun_format trun_loader_format(const trun_loader* loader) {
 
 const char* trun_loader_header(const trun_loader* loader, size_t* size) {
   const trun_format format = trun_loader_format(loader);
-  const bool has_one = format == TRUN_FORMAT_CSV || format == TRUN_FORMAT_NPY;
+  const bool has_one =
+      format == TRUN_FORMAT_CSV || format == TRUN_FORMAT_NPY || format == TRUN_FORMAT_TOKENS;
   if (size != nullptr) *size = has_one ? loader->loader.data().header().size() : 0;
   return has_one ? loader->loader.data().header().c_str() : "";
 }
@@ -139,8 +166,36 @@ trun_status trun_loader_save_state(trun_loader* loader, trun_loader_state* state
 }
 
 trun_status trun_loader_load_state(trun_loader* loader, const trun_loader_state* state) {
+  return trun_loader_load_state_with_shards(loader, state, nullptr, 0);
+}
+
+trun_status trun_loader_save_shards(trun_loader* loader, const char** shards, size_t* size) {
+  return with_loader(loader, [&](const Loader& self) {
+    if (shards == nullptr || size == nullptr) refuse("`shards` or `size` is NULL");
+    *shards = self.shard_places().data();
+    *size = self.shard_places().size();
+  });
+}
+
+trun_status trun_loader_load_state_with_shards(trun_loader* loader, const trun_loader_state* state,
+                                               const char* shards, size_t size) {
   return with_loader(loader, [&](Loader& self) {
     require_sized(state);
-    self.load(*state);
+    if (size > header_bytes_max) refuse("the state's \"shards\" are damaged; leave them out");
+    self.load(*state, worker::checked_payload(shards, size));
+  });
+}
+
+trun_status trun_loader_batches_per_epoch(trun_loader* loader, uint64_t* batches) {
+  return with_loader(loader, [&](Loader& self) {
+    if (batches == nullptr) refuse("`batches` is NULL");
+    *batches = self.batches_per_epoch();
+  });
+}
+
+trun_status trun_loader_files(trun_loader* loader, trun_batch* names) {
+  return with_loader(loader, [&](Loader& self) {
+    if (names == nullptr) refuse("`names` is NULL");
+    *names = self.files();
   });
 }

@@ -1,7 +1,7 @@
-// NumPy's .npy: a header that is a Python literal, and then rows of one size.
+// Reads NumPy's .npy, which has a Python literal as its header, and then rows of one size.
 #include <algorithm>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/loader/format.hpp"
 
 namespace trun::loader {
@@ -100,7 +100,8 @@ class HeaderParser {
     return sizes;
   }
 
-  /// Of a type such as '<f4', or of a list of fields: (name, type) or (name, type, shape).
+  /// Returns the size of a type such as '<f4', or of a list of fields. A field is (name, type) or
+  /// (name, type, shape).
   std::uint64_t type_bytes(unsigned depth) {
     if (!comes("[")) return plain_type_bytes(text());
     if (depth == nesting_max) fail();
@@ -138,7 +139,7 @@ class HeaderParser {
   std::uint64_t end_;
 };
 
-/// The header, and the offset of the first row.
+/// Returns the header, and the offset of the first row.
 std::pair<Header, std::uint64_t> read_header(const DataFile& file) {
   const std::string start = file.read(0, 12);
   const std::string_view cut_short = "it is truncated inside its header; copy it again";
@@ -169,7 +170,8 @@ std::pair<Header, std::uint64_t> read_header(const DataFile& file) {
 
 class Npy final : public Format {
  public:
-  [[nodiscard]] Survey survey(const DataFile& file, std::uint64_t /*block_bytes*/) const override {
+  [[nodiscard]] FileSurvey survey(const DataFile& file,
+                                  std::uint64_t /*block_bytes*/) const override {
     const auto [header, begin] = read_header(file);
     if (header.shape.empty()) file.fail(begin, "it holds one value and no rows; save an array");
     if (header.fortran_order &&
@@ -201,7 +203,8 @@ class Npy final : public Format {
             .row_bytes = row_bytes};
   }
 
-  void split(const Source& source, std::string_view loaded, const Visit& visit) const override {
+  void split(const BlockSource& source, std::string_view loaded,
+             const RecordVisitor& visit) const override {
     const std::uint64_t row_bytes = source.survey.row_bytes;
     for (std::size_t at = 0; at < loaded.size(); at += row_bytes) {
       visit(loaded.substr(at, row_bytes));

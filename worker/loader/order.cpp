@@ -6,8 +6,8 @@ namespace trun::loader {
 
 EpochOrder::EpochOrder(const DataSet& data, std::uint64_t round_bytes, std::uint64_t seed,
                        std::uint64_t epoch)
-    : epoch_(epoch), key_(combine(seed, epoch)), blocks_(data.block_count(), combine(key_, 0)) {
-  // Equal rounds, because a small last one would hold the records of only a few blocks.
+    : blocks_(order_of_parts(seed, epoch, data.block_count())) {
+  // Rounds are equal, because a small last one would hold the records of only a few blocks.
   const std::uint64_t rounds =
       std::max<std::uint64_t>((data.bytes() + round_bytes - 1) / round_bytes, 1);
   const std::uint64_t bytes_each = data.bytes() / rounds + 1;

@@ -1,3 +1,4 @@
+// Reusable pages of memory for records.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +24,7 @@ class PagePool {
  private:
   mutable std::mutex mutex_;
   std::deque<Buffer> slabs_;
-  std::size_t fresh_bytes_ = 0;  ///< At the end of the last slab.
+  std::size_t fresh_bytes_ = 0;  ///< This much is unused at the end of the last slab.
   std::vector<char*> used_;
 };
 
@@ -33,7 +34,7 @@ class PagedBytes {
   /// `pool` must outlive every call. The destructor gives nothing back.
   explicit PagedBytes(PagePool& pool) : pool_(&pool) {}
 
-  /// With those that were released.
+  /// The size includes the bytes that were released.
   [[nodiscard]] std::size_t size() const { return size_; }
 
   void append(std::string_view bytes) {
@@ -55,7 +56,7 @@ class PagedBytes {
   }
 
   void prefetch(std::size_t offset) const { __builtin_prefetch(address_of(offset)); }
-  /// For the next `append`, as far as its page is there.
+  /// Prefetches the memory for the next `append`, as far as it lies in the last page.
   void prefetch_end(std::size_t bytes) const {
     const std::size_t in_page = size_ % page_bytes;
     const std::size_t end = in_page == 0 ? 0 : std::min(in_page + bytes, page_bytes);
@@ -79,7 +80,7 @@ class PagedBytes {
   void append_over_pages(std::string_view bytes);
   void copy_over_pages(std::size_t offset, std::size_t bytes, char* target) const;
 
-  char* last_page_ = nullptr;  ///< Saves `append` a cache miss in `pages_`.
+  char* last_page_ = nullptr;  ///< This saves `append` a cache miss in `pages_`.
   std::size_t size_ = 0;
   PagePool* pool_;
   std::vector<char*> pages_;

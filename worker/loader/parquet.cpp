@@ -1,23 +1,24 @@
-// Parquet, through a reader that the caller brings. A row group is a block.
-#include "transport/text.hpp"
+// Reads Parquet, through a reader that the caller brings. A row group is a block.
+#include "base/text.hpp"
 #include "worker/loader/format.hpp"
 #include "worker/loader/hash.hpp"
 
 namespace trun::loader {
 namespace {
 
-constexpr std::string_view magic = "PAR1";
+constexpr std::string_view parquet_magic = "PAR1";
 constexpr std::size_t problem_bytes_max = 1000;
 
 class Parquet final : public Format {
  public:
   explicit Parquet(const trun_parquet_reader& reader) : reader_(reader) {}
 
-  [[nodiscard]] Survey survey(const DataFile& file, std::uint64_t /*block_bytes*/) const override {
-    if (!magic.starts_with(file.read(0, magic.size()))) {
+  [[nodiscard]] FileSurvey survey(const DataFile& file,
+                                  std::uint64_t /*block_bytes*/) const override {
+    if (!parquet_magic.starts_with(file.read(0, parquet_magic.size()))) {
       file.fail(0, "it does not start as a Parquet file does; check its format");
     }
-    if (file.size() < 3 * magic.size() || file.read(file.size() - 4, 4) != magic) {
+    if (file.size() < 3 * parquet_magic.size() || file.read(file.size() - 4, 4) != parquet_magic) {
       file.fail(file.size(), "it is truncated: Parquet's footer is missing; copy it again");
     }
     if (reader_.survey == nullptr || reader_.read == nullptr) {
@@ -30,7 +31,7 @@ class Parquet final : public Format {
             reader_.survey(reader_.context, file.path().c_str(), &groups, &count, &columns)) {
       file.fail(0, printable(problem, problem_bytes_max));
     }
-    Survey survey{.header = columns};
+    FileSurvey survey{.header = columns};
     for (const trun_row_group& group : std::span(groups, count)) {
       if (group.bytes > share_bytes_max) {
         file.fail(group.offset, formatted("a row group is larger than the limit of {}; write "
@@ -44,7 +45,7 @@ class Parquet final : public Format {
   }
 
   /// Gives the rows' sizes, and then the rows.
-  std::string_view load(const Source& source, Buffer& buffer) const override {
+  std::string_view load(const BlockSource& source, Buffer& buffer) const override {
     const std::uint64_t offset = source.block.begin;
     trun_batch rows{};
     if (const char* problem =
@@ -58,7 +59,8 @@ class Parquet final : public Format {
     return buffer.view();
   }
 
-  void split(const Source& source, std::string_view loaded, const Visit& visit) const override {
+  void split(const BlockSource& source, std::string_view loaded,
+             const RecordVisitor& visit) const override {
     WireReader sizes(loaded);
     std::size_t at = source.block.records * sizeof(std::uint32_t);
     for (std::uint64_t row = 0; row < source.block.records; ++row) {

@@ -1,5 +1,6 @@
 #include "worker/loader/patterns.hpp"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,9 +9,11 @@
 #include <cerrno>
 #include <climits>
 
-#include "transport/folders.hpp"
-#include "transport/text.hpp"
+#include "base/descriptor.hpp"
+#include "base/folders.hpp"
+#include "base/text.hpp"
 #include "worker/core/arguments.hpp"
+#include "worker/loader/file_names.hpp"
 #include "worker/loader/limits.hpp"
 
 namespace trun::loader {
@@ -18,6 +21,7 @@ namespace {
 
 constexpr std::size_t none = std::string::npos;
 constexpr const char* wildcards = "*?[";
+constexpr unsigned folder_depth_max = 32;
 
 bool exists(const std::string& path, mode_t* kind = nullptr) {
   struct stat status{};
@@ -32,7 +36,7 @@ void require_few(std::uint64_t count, std::string_view pattern) {
                            quote(pattern), files_max));
 }
 
-/// None, for braces that are just part of a name.
+/// Returns no choice for braces that are just part of a name.
 std::vector<std::string> choices_in(std::string_view inside) {
   std::vector<std::string> choices;
   if (contains(inside, ",")) {
@@ -49,7 +53,7 @@ std::vector<std::string> choices_in(std::string_view inside) {
   return choices;
 }
 
-/// Without "." and empty parts, so that a file has one name.
+/// Removes "." and empty parts, so that a file has one name.
 std::string tidy(std::string_view path) {
   std::vector<std::string> parts;
   for (const std::string_view part : split(path, '/')) {
@@ -94,6 +98,45 @@ void walk(const std::string& folder, std::span<const std::string_view> parts,
   }
 }
 
+bool is_parquet(const std::string& path) {
+  if (const trun_format named = format_of_name(path); named != TRUN_FORMAT_AUTO)
+    return named == TRUN_FORMAT_PARQUET;
+  std::string head(4, '\0');
+  const Descriptor file = open_file(path, O_RDONLY | O_NONBLOCK);
+  return file && ::pread(file.get(), head.data(), head.size(), 0) > 0 && head == "PAR1";
+}
+
+/// Returns false as soon as it meets a file that is not Parquet.
+bool walk_parquet(const std::string& folder, std::vector<std::string>& found, unsigned depth = 0) {
+  if (depth > folder_depth_max) {
+    worker::refuse(
+        formatted("{} is more than {} folders deep; look for a link that leads in a circle",
+                  quote(folder), folder_depth_max));
+  }
+  std::vector<std::string> folders;
+  for (const std::string& name : names_in(folder)) {
+    if (name.starts_with('.') || name.starts_with('_')) continue;
+    if (is_folder(folder + name)) {
+      folders.push_back(folder + name + "/");
+      continue;
+    }
+    if (!is_parquet(folder + name)) return false;
+    require_few(found.size() + 1, folder);
+    found.push_back(folder + name);
+  }
+  return std::ranges::all_of(
+      folders, [&](const std::string& each) { return walk_parquet(each, found, depth + 1); });
+}
+
+void refuse_url(std::string_view text) {
+  const std::size_t end = text.find("://");
+  if (end == none || end == 0 || contains(text.substr(0, end), "/")) return;
+  worker::refuse(
+      formatted("{} is a URL, and the loader reads only files; download them to the "
+                "hosts or mount the bucket, and name their folder",
+                quote(text)));
+}
+
 }  // namespace
 
 std::vector<std::string> expand_braces(const std::string& pattern) {
@@ -122,10 +165,12 @@ Patterns::Patterns(const std::vector<std::string>& given) {
     if (text.empty() || text.size() > PATH_MAX) {
       worker::refuse(formatted("a pattern must have from 1 to {} bytes", PATH_MAX));
     }
+    refuse_url(text);
     for (std::string& each : exists(text) ? std::vector{text} : expand_braces(text)) {
       require_few(entries_.size() + 1, text);
-      std::string pattern = tidy(is_folder(each) ? each + "/*" : each);
-      entries_.push_back({std::move(each), std::move(pattern)});
+      const bool names_folder = is_folder(each);
+      std::string pattern = tidy(names_folder ? each + "/*" : each);
+      entries_.push_back({std::move(each), std::move(pattern), names_folder});
     }
   }
   if (entries_.empty()) return;
@@ -140,6 +185,14 @@ std::vector<std::string> find_matches(const std::string& pattern) {
   std::vector<std::string> found;
   walk("", split(pattern, '/'), found);
   return found;
+}
+
+std::vector<std::string> find_matches(const Patterns::Entry& entry) {
+  if (!entry.is_folder) return find_matches(entry.pattern);
+  std::vector<std::string> found;
+  const std::string folder = entry.pattern.substr(0, entry.pattern.size() - 1);
+  if (walk_parquet(folder, found) && !found.empty()) return found;
+  return find_matches(entry.pattern);
 }
 
 }  // namespace trun::loader

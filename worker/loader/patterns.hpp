@@ -1,3 +1,4 @@
+// Expands the file patterns that a loader is given.
 #pragma once
 
 #include <string>
@@ -5,7 +6,8 @@
 
 namespace trun::loader {
 
-/// The patterns that `{a,b}` and `{08..12}` stand for. Throws Fault past the limit on files.
+/// Returns the patterns that `{a,b}` and `{08..12}` stand for. Throws Error past the limit on
+/// files.
 [[nodiscard]] std::vector<std::string> expand_braces(const std::string& pattern);
 
 /// What one rank was asked to read, tidied: braces are expanded, and a folder is its files.
@@ -16,9 +18,10 @@ class Patterns {
   struct Entry {
     std::string given;
     std::string pattern;
+    bool is_folder = false;
   };
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-  /// The folder that all of them start with, and its slash.
+  /// Returns the folder that all of them start with, and its slash.
   [[nodiscard]] const std::string& root() const { return root_; }
 
  private:
@@ -26,8 +29,11 @@ class Patterns {
   std::string root_;
 };
 
-/// All but folders, by the shell's rules and `**`. A name that exists is itself, whatever it holds.
-/// Throws Fault for a folder that cannot be listed.
+/// Returns all matches but folders, by the shell's rules and `**`. A name that exists matches only
+/// itself, whatever characters it holds. Throws Error for a folder that cannot be listed.
 [[nodiscard]] std::vector<std::string> find_matches(const std::string& pattern);
+/// Does the same, but a folder of Parquet stands for the files that pyarrow would read: those at
+/// any depth, less the names that begin with a dot or an underscore.
+[[nodiscard]] std::vector<std::string> find_matches(const Patterns::Entry& entry);
 
 }  // namespace trun::loader

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/loader/limits.hpp"
 
 namespace trun::loader {
@@ -21,7 +21,7 @@ std::string prefixed(const std::string& body) {
 Peers::Peers(Rank rank, const std::vector<std::string>& endpoints, Descriptor listener,
              const std::string& key)
     : rank_(rank), mesh_(rank, std::move(listener), key, rank), peers_(endpoints.size()) {
-  for (Rank other = 0; other < size(); ++other) {
+  for (Rank other{}; other < size(); ++other) {
     if (other < rank) {
       peers_[other].link = mesh_.answer(other, Traffic::collective);
     } else if (other > rank) {
@@ -33,7 +33,7 @@ Peers::Peers(Rank rank, const std::vector<std::string>& endpoints, Descriptor li
 
 void Peers::expect(Take take, std::optional<Rank> only) {
   take_ = std::move(take);
-  for (Rank other = 0; other < size(); ++other) {
+  for (Rank other{}; other < size(); ++other) {
     peers_[other].expected = other != rank_ && other == only.value_or(other);
     if (peers_[other].expected) ++expected_;
   }
@@ -86,7 +86,7 @@ bool Peers::read_some(Peer& peer) {
   while (peer.expected) {
     std::size_t bytes = 0;
     if (peer.received >= prefix_bytes) std::memcpy(&bytes, peer.incoming.data(), prefix_bytes);
-    if (bytes > peer_message_bytes_max) throw LinkLost{peer.link->peer(), "it broke the protocol"};
+    if (bytes > peer_message_bytes_max) throw_link_lost(peer.link->peer(), "it broke the protocol");
     const std::size_t whole = prefix_bytes + bytes;
     if (peer.received < whole) {
       if (peer.incoming.size() < whole) peer.incoming.resize(whole);
@@ -163,13 +163,13 @@ std::vector<std::string> Peers::allgather(const std::string& own) {
 void Peers::gather(const std::string& own,
                    const std::function<void(Rank, std::string_view)>& take) {
   if (rank_ != 0) {
-    send(0, prefixed(own));
+    send(Rank{0}, prefixed(own));
     finish();
     return;
   }
-  take(0, own);
-  // One at a time, so that the root holds only one, and takes them in order.
-  for (Rank other = 1; other < size(); ++other) {
+  take(Rank{0}, own);
+  // The root reads one message at a time, so that it holds only one and takes them in order.
+  for (Rank other{1}; other < size(); ++other) {
     expect(
         [&take](Rank from, std::string_view message) {
           take(from, message);
@@ -189,7 +189,7 @@ std::string Peers::broadcast(std::string own) {
         own = message;
         return true;
       },
-      0);
+      Rank{0});
   if (rank_ == 0) send_to_all(own);
   finish();
   return own;

@@ -8,7 +8,7 @@ namespace {
 // A Feistel network on a small grid favours some orders; a Fisher-Yates shuffle does not.
 constexpr std::uint64_t table_count_max = 65536;
 
-/// Uniform in 0 to limit - 1.
+/// Returns a uniform number from 0 to limit - 1.
 std::uint64_t below(std::uint64_t limit, std::uint64_t random) {
   return static_cast<std::uint64_t>(static_cast<unsigned __int128>(random) * limit >> 64);
 }
@@ -45,7 +45,7 @@ void Permutation::fill(std::uint64_t first, std::span<std::uint64_t> results) co
   }
 }
 
-/// A Feistel network on a grid of rows and columns that is barely larger than the count.
+/// Applies a Feistel network on a grid of rows and columns that is barely larger than the count.
 void Permutation::encipher(std::span<std::uint64_t> values) const {
   const unsigned bits = column_bits_;
   const std::uint64_t rows = rows_;
@@ -54,7 +54,8 @@ void Permutation::encipher(std::span<std::uint64_t> values) const {
     for (std::uint64_t& value : values) {
       const std::uint64_t column = (value ^ scramble((value >> bits) + column_key)) & mask;
       const std::uint64_t row = (value >> bits) + below(rows, scramble(column + row_key));
-      value = std::min(row, row - rows) << bits | column;  // Modulo `rows`, without a branch.
+      // This is modulo `rows`, without a branch.
+      value = std::min(row, row - rows) << bits | column;
     }
   }
 }

@@ -1,3 +1,4 @@
+// The random permutation behind the loader's order.
 #pragma once
 
 #include <span>
@@ -15,7 +16,7 @@ class Permutation {
 
   [[nodiscard]] std::uint64_t count() const { return count_; }
   [[nodiscard]] std::uint64_t operator()(std::uint64_t index) const;
-  /// The same for a run of indices, several times as fast.
+  /// Does the same for a run of indices, several times as fast.
   void fill(std::uint64_t first, std::span<std::uint64_t> results) const;
 
  private:

@@ -2,13 +2,14 @@
 
 #include <pthread.h>
 
-#include "transport/text.hpp"
-#include "worker/core/quiet_thread.hpp"
+#include "base/quiet_thread.hpp"
+#include "base/text.hpp"
+#include "worker/loader/counting.hpp"
 
 namespace trun::loader {
 namespace {
 
-// The one that the caller is using, and the next.
+// The caller uses one share while the thread fills the next.
 constexpr std::size_t shares_max = 2;
 
 std::string describe(const Bookmark& start) {
@@ -19,14 +20,15 @@ std::string describe(const Bookmark& start) {
 
 }  // namespace
 
-Pipeline::Pipeline(Peers& peers, const DataSet& data, const Settings& settings, Place place,
-                   const worker::Roster& roster)
+Pipeline::Pipeline(Peers& peers, const Readings& readings, const LoaderSettings& settings,
+                   DataLocation location, const worker::Roster& roster)
     : peers_(peers),
+      readings_(readings),
+      settings_(settings),
       roster_(roster),
-      place_(std::move(place)),
-      awaited_(peers.rank()),
-      shuffler_(peers, data, settings, place_) {
-  place_.before_read = [this] {
+      location_(std::move(location)),
+      awaited_(peers.rank()) {
+  location_.before_read = [this] {
     awaited_.store(peers_.rank(), std::memory_order_relaxed);
     check_stop();
   };
@@ -34,7 +36,7 @@ Pipeline::Pipeline(Peers& peers, const DataSet& data, const Settings& settings, 
     awaited_ = peer;
     check_stop();
   });
-  thread_ = worker::start_quiet_thread([this] { run(); });
+  thread_ = start_quiet_thread([this] { run(); });
 }
 
 Pipeline::~Pipeline() {
@@ -46,16 +48,27 @@ Pipeline::~Pipeline() {
   thread_.join();
 }
 
-void Pipeline::begin(const Bookmark& start) {
+void Pipeline::begin(const DataSet& data, const Bookmark& start) {
   const std::scoped_lock lock(mutex_);
   stop_wanting();
-  begins_.push_back(start);
+  begins_.push_back({PipelineRequest::Kind::begin, start, data.digest()});
   is_wanted_ = true;
 }
 
 void Pipeline::leave() {
   const std::scoped_lock lock(mutex_);
   stop_wanting();
+}
+
+std::optional<std::uint64_t> Pipeline::count(Duration patience) {
+  std::unique_lock lock(mutex_);
+  const auto is_answered = [this] { return records_ || count_error_ || failure_; };
+  wants_count_ = !is_answered();
+  changed_.notify_all();
+  changed_.wait_for(lock, patience, is_answered);
+  if (const auto error = std::exchange(count_error_, std::nullopt)) throw Error(*error);
+  if (!records_ && failure_) std::rethrow_exception(failure_);
+  return records_;
 }
 
 void Pipeline::stop_wanting() {
@@ -92,87 +105,105 @@ void Pipeline::check_stop() const {
 void Pipeline::run() {
   ::pthread_setname_np(::pthread_self(), "trun-loader");
   const auto fail = [this] {
-    peers_.close();  // So that no other rank waits for this one.
+    peers_.close();  // No other rank must wait for this one.
     const std::scoped_lock lock(mutex_);
     failure_ = std::current_exception();
     changed_.notify_all();
   };
-  // Not `catch (...)`, which would swallow the unwinding by which Python ends a foreign thread.
+  // A `catch (...)` would swallow the unwinding by which Python ends a foreign thread.
   try {
     while (true) {
-      std::vector<Wish> wishes;
-      for (const std::string& message : peers_.allgather(worker::encode(await_wish()))) {
-        wishes.push_back(WireReader(message).read<Wish>());
+      std::vector<PipelineRequest> requests;
+      for (const std::string& message : peers_.allgather(encode(await_request()))) {
+        WireReader(message).get_fields_present(requests.emplace_back());
       }
-      grant(wishes);
+      serve_requests(requests);
     }
   } catch (const Stopped&) {
     return;
-  } catch (const LinkLost&) {
-    fail();
   } catch (const std::exception&) {
     fail();
   }
 }
 
-Pipeline::Wish Pipeline::await_wish() {
+Pipeline::PipelineRequest Pipeline::await_request() {
   for (std::unique_lock lock(mutex_);; changed_.wait(lock)) {
     check_stop();
-    if (!begins_.empty()) return {Wish::Kind::begin, begins_.front()};
+    if (wants_count_) return {PipelineRequest::Kind::count};
+    if (!begins_.empty()) return begins_.front();
     if (ready_.size() + (is_lent_ ? 1 : 0) >= shares_max) continue;
-    if (is_wanted_ && walk_ && !walk_->is_over) return {Wish::Kind::more};
-    if (may_look_ahead_) return {Wish::Kind::nothing};
+    if (is_wanted_ && shuffler_ && !shuffler_->is_over()) return {PipelineRequest::Kind::more};
+    if (may_look_ahead_) return {PipelineRequest::Kind::nothing};
   }
 }
 
-void Pipeline::grant(const std::vector<Wish>& wishes) {
-  const auto ranks_with = [&wishes](Wish::Kind kind) {
-    return static_cast<std::size_t>(std::ranges::count(wishes, kind, &Wish::kind));
+void Pipeline::serve_requests(const std::vector<PipelineRequest>& requests) {
+  const auto ranks_with = [&requests](PipelineRequest::Kind kind) {
+    return static_cast<std::size_t>(std::ranges::count(requests, kind, &PipelineRequest::kind));
   };
-  if (ranks_with(Wish::Kind::more) > 0) {
+  if (ranks_with(PipelineRequest::Kind::count) > 0) {
+    count_for_callers();
+    return;
+  }
+  if (ranks_with(PipelineRequest::Kind::more) > 0) {
     std::unique_ptr<Share> share = spare_share();
-    shuffler_.advance(walk_.value(), *share);
+    shuffler_->advance(*share);
     deliver(std::move(share));
     return;
   }
   may_look_ahead_ = false;
-  if (ranks_with(Wish::Kind::nothing) == wishes.size()) look_ahead();
-  if (ranks_with(Wish::Kind::begin) == wishes.size()) begin_walk(wishes);
+  if (ranks_with(PipelineRequest::Kind::nothing) == requests.size()) look_ahead();
+  if (ranks_with(PipelineRequest::Kind::begin) == requests.size()) begin_epoch(requests);
+}
+
+void Pipeline::count_for_callers() {
+  std::optional<std::uint64_t> records;
+  std::optional<Error> error = catch_data_error(
+      peers_.rank(), [&] { records = count_records(context_for(readings_.current.value())); });
+  const std::scoped_lock lock(mutex_);
+  records_ = records;
+  if (std::exchange(wants_count_, false)) count_error_ = std::move(error);
+  changed_.notify_all();
 }
 
 void Pipeline::look_ahead() {
-  next_walk_ = shuffler_.begin({walk_.value().order.epoch() + 1});
+  next_shuffler_ =
+      std::make_unique<Shuffler>(context_for(shuffler_->data()), Bookmark{shuffler_->epoch() + 1});
+  shuffler_.reset();  // No rank wants more of it, and it may hold open files and their records.
   next_share_ = spare_share();
-  shuffler_.advance(*next_walk_, *next_share_);
+  next_shuffler_->advance(*next_share_);
 }
 
-void Pipeline::begin_walk(const std::vector<Wish>& wishes) {
-  const Bookmark start = wishes.front().start;
-  const auto other = std::ranges::find_if(wishes, [&](auto& wish) { return wish.start != start; });
-  std::optional<Walk> foreseen = std::exchange(next_walk_, std::nullopt);
-  // A problem that was met ahead of time may have been mended since.
-  const bool was_foreseen = foreseen && other == wishes.end() && !next_share_->stretch.problem &&
-                            start == Bookmark{foreseen->order.epoch()};
+void Pipeline::begin_epoch(const std::vector<PipelineRequest>& requests) {
+  const Bookmark start = requests.front().start;
+  const auto other =
+      std::ranges::find_if(requests, [&](auto& request) { return request != requests.front(); });
+  const DataSet& data = *readings_.find(requests[peers_.rank()].data_digest);
+  std::unique_ptr<Shuffler> foreseen = std::move(next_shuffler_);
+  // An error that was met ahead of time may have been mended since.
+  const bool was_foreseen = foreseen && other == requests.end() && !next_share_->span.error &&
+                            start == Bookmark{foreseen->epoch()} && &foreseen->data() == &data;
   {
     const std::scoped_lock lock(mutex_);
     begins_.pop_front();
     if (next_share_ && !was_foreseen) spare_.push_back(std::move(next_share_));
   }
-  if (other != wishes.end()) {
-    const auto rank = static_cast<Rank>(other - wishes.begin());
+  if (other != requests.end()) {
+    const auto rank = static_cast<Rank>(other - requests.begin());
     std::unique_ptr<Share> share = spare_share();
-    share->stretch = {.problem = {TRUN_ERROR_MISMATCH,
+    share->span = {.error = Error(ErrorCode::mismatch,
                                   formatted("ranks disagree: {} {}, but {} {}; give every rank "
                                             "the same epoch and the same state",
-                                            roster_.who(0), describe(start), roster_.who(rank),
-                                            describe(other->start)),
-                                  {rank}}};
-    walk_.reset();
+                                            roster_.who(Rank{0}), describe(start),
+                                            roster_.who(rank), describe(other->start)),
+                                  {}, {rank})};
+    shuffler_.reset();
     deliver(std::move(share));
     return;
   }
   may_look_ahead_ = true;
-  walk_ = was_foreseen ? std::move(foreseen) : shuffler_.begin(start);
+  shuffler_ =
+      was_foreseen ? std::move(foreseen) : std::make_unique<Shuffler>(context_for(data), start);
   if (was_foreseen) deliver(std::move(next_share_));
 }
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun::loader {
 namespace {

@@ -1,9 +1,10 @@
+// Holds the records that one rank gets from a round, and the types that describe a round.
 #pragma once
 
 #include "worker/include/trun/loader.h"
+#include "worker/loader/data_error.hpp"
 #include "worker/loader/limits.hpp"
 #include "worker/loader/pages.hpp"
-#include "worker/loader/problem.hpp"
 
 namespace trun::loader {
 
@@ -12,25 +13,30 @@ struct Bookmark {
   std::uint64_t epoch = 0;
   std::uint64_t round = 0;
   std::uint64_t offset = 0;
-  std::uint64_t round_digest = 0;  ///< Zero at the start of a round.
+  std::uint64_t round_digest = 0;  ///< The digest is zero at the start of a round.
+  /// For compressed data, this says where the open files stood when the round began. Without it,
+  /// the earlier rounds must be read to find that out.
+  std::string shard_places{};
   bool operator==(const Bookmark&) const = default;
   TRUN_FIELDS(epoch, round, offset, round_digest)
 };
 
 /// What a round adds to the stream of records that began where the epoch was begun or resumed.
 /// It is the same on every rank.
-struct Stretch {
+struct RoundSpan {
   Bookmark start{};  ///< Its digest is always set.
   std::uint64_t begin = 0;
   std::uint64_t records = 0;
-  std::uint64_t repeats = 0;  ///< Padding, which follows the records.
+  std::uint64_t repeats = 0;  ///< These records are padding, and follow the others.
   bool is_last = false;
-  Problem problem{};  ///< With one, nothing else counts.
+  std::string next_shard_places{};
+  std::optional<Error> error{};  ///< If this is set, the other fields mean nothing.
 
   [[nodiscard]] std::uint64_t end() const { return begin + records + repeats; }
   [[nodiscard]] Bookmark bookmark_at(std::uint64_t position) const {
-    if (position >= begin + records) return {start.epoch, start.round + 1};
-    return {start.epoch, start.round, start.offset + position - begin, start.round_digest};
+    if (position >= begin + records) return {start.epoch, start.round + 1, 0, 0, next_shard_places};
+    return {start.epoch, start.round, start.offset + position - begin, start.round_digest,
+            start.shard_places};
   }
 };
 
@@ -52,7 +58,7 @@ struct Batch {
   }
 };
 
-/// A word that holds a slot or an offset, and a record's size.
+/// Returns a word that holds a slot or an offset, and a record's size.
 [[nodiscard]] inline std::uint64_t word_of(std::uint64_t place, std::uint64_t size) {
   return place << record_size_bits | size;
 }
@@ -72,11 +78,11 @@ class Share {
   /// `pool` must outlive every call.
   explicit Share(PagePool& pool) : pool_(pool), kept_(pool) {}
 
-  Stretch stretch;
+  RoundSpan span;
 
   void clear();
 
-  /// Holds on to a block that the rank has read for the round, until it is dealt.
+  /// Holds on to a block that the rank has read for the round, until it is routed.
   void keep(std::string_view block) { kept_.append(block); }
   [[nodiscard]] std::size_t kept_bytes() const { return kept_.size() - taken_bytes_; }
   /// Moves the oldest kept block, which has that size, to `target`.
@@ -85,9 +91,9 @@ class Share {
   /// `bytes` is a guess at the records' sum. With `row_bytes`, every record has that size.
   void make_slots(std::uint64_t slots, std::uint64_t bytes, std::uint64_t row_bytes);
   void put(std::uint64_t slot, std::string_view record);
-  /// False if a `put` would need fresh pages now, but not once more blocks are dealt.
+  /// Returns false if a `put` would need fresh pages now, but not once more blocks are routed.
   [[nodiscard]] bool has_room() const { return kept_bytes() == 0 || pool_.has_used_pages(); }
-  /// For a `put` that is soon to come.
+  /// Prefetches the memory for a `put` that is soon to come.
   void prefetch(std::uint64_t slot) const {
     if (row_bytes_ != 0) __builtin_prefetch(rows_.data() + slot * row_bytes_, 1);
   }
@@ -109,7 +115,8 @@ class Share {
   unsigned bucket_bits_ = 0;  ///< A slot's bits above these are its bucket.
   std::vector<PagedBytes> buckets_;
   std::size_t opened_ = 0;
-  std::vector<std::uint64_t> index_;  ///< Of the bucket opened last: a word with each offset.
+  /// The index has a word with the offset of each record in the bucket that was opened last.
+  std::vector<std::uint64_t> index_;
 };
 
 }  // namespace trun::loader

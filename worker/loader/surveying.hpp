@@ -1,3 +1,4 @@
+// Checks the files of a catalog, and cuts them into blocks.
 #pragma once
 
 #include "worker/loader/data_set.hpp"
@@ -6,9 +7,9 @@
 
 namespace trun::loader {
 
-/// One rank checks each file, and scans it if its format needs that. An exchange among all ranks,
-/// which all return the same, or throw the same Fault.
-[[nodiscard]] DataSet survey_files(Peers& peers, Catalog catalog, const Settings& settings,
-                                   const Place& place);
+/// One rank checks each file, and scans it if its format needs that. All ranks must call this. They
+/// all return the same readings, or throw the same Error.
+[[nodiscard]] Readings survey_files(Peers& peers, Catalog catalog, const LoaderSettings& settings,
+                                    const DataLocation& location);
 
 }  // namespace trun::loader

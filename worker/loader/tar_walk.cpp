@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/loader/limits.hpp"
 
 namespace trun::loader {
@@ -13,10 +13,12 @@ using namespace std::string_view_literals;
 
 constexpr std::uint64_t unit_bytes = 512;
 constexpr std::size_t type_at = 156;
+// Sizes are cut to this, which is past any file, so that offsets cannot overflow.
+constexpr std::uint64_t entry_bytes_ceiling = std::uint64_t{1} << 62;
 
 std::string_view up_to_nul(std::string_view field) { return field.substr(0, field.find('\0')); }
 
-/// Octal digits, or binary after a byte of 0x80.
+/// Reads octal digits, or binary after a byte of 0x80.
 std::optional<std::uint64_t> number_in(std::string_view field) {
   const bool binary = field.front() == '\x80';
   std::uint64_t number = 0;
@@ -64,14 +66,27 @@ std::string_view TarMember::field() const {
   return std::string_view(name).substr(std::min(key().size() + 1, name.size()));
 }
 
+bool TarMember::is_data() const {
+  const std::string_view path = std::string_view(name).substr(name.starts_with("./") ? 2 : 0);
+  const std::string_view top = path.substr(0, path.find('/'));
+  if (top.size() >= 4 && top.starts_with("__") && top.ends_with("__")) return false;
+  return !base_of(name).starts_with('.') && contains(base_of(name), ".");
+}
+
+TarWalk::TarWalk(Read read, std::uint64_t size)
+    : TarWalk(std::move(read),
+              [size](std::uint64_t /*begin*/, std::uint64_t end) { return std::min(end, size); }) {}
+
 TarWalk::TarWalk(std::string_view bytes)
     : TarWalk([bytes](std::uint64_t at, std::uint64_t size) { return bytes.substr(at, size); },
               bytes.size()) {}
 
 std::optional<TarMember> TarWalk::next() {
   Overrides overrides;
-  for (std::uint64_t begin = offset_; offset_ < size_;) {
-    if (size_ - offset_ < unit_bytes) {
+  for (std::uint64_t begin = offset_;;) {
+    const std::uint64_t available = reach_(begin, offset_ + unit_bytes) - offset_;
+    if (available == 0) return std::nullopt;
+    if (available < unit_bytes) {
       throw TarDamage{offset_, "it is truncated inside a tar header; copy it again"};
     }
     const std::string_view header = read_(offset_, unit_bytes);
@@ -92,11 +107,11 @@ std::optional<TarMember> TarWalk::next() {
       entry.size = type == '5' ? 0 : overrides.size.value_or(*size);
       overrides = {};
     }
-    entry.end =
-        entry.content + (std::min(entry.size, size_) + unit_bytes - 1) / unit_bytes * unit_bytes;
-    if (entry.end > size_) {
+    entry.end = entry.content + (std::min(entry.size, entry_bytes_ceiling) + unit_bytes - 1) /
+                                    unit_bytes * unit_bytes;
+    if (const std::uint64_t reached = reach_(begin, entry.end); reached < entry.end) {
       throw TarDamage{begin, formatted("it is truncated inside {}, after {}; copy it again",
-                                       quote(entry.name), count_of(size_, "byte"))};
+                                       quote(entry.name), count_of(reached, "byte"))};
     }
     offset_ = entry.end;
     if (is_extension) {
@@ -109,7 +124,6 @@ std::optional<TarMember> TarWalk::next() {
     if (entry.name.empty()) fail_as_damaged(entry.begin);
     return entry;
   }
-  return std::nullopt;
 }
 
 void TarWalk::read_extension(char type, const TarMember& entry, Overrides& overrides) const {
@@ -135,6 +149,24 @@ void TarWalk::read_extension(char type, const TarMember& entry, Overrides& overr
     if (item.starts_with("size=")) overrides.size = parse_unsigned(item.substr(5));
     if (item.starts_with("GNU.sparse.")) fail_as_special(entry);
     text.remove_prefix(*length);
+  }
+}
+
+bool SampleWalk::next(const std::function<void(const TarMember&)>& visit) {
+  if (!std::exchange(has_begun_, true)) advance();
+  if (!member_) return false;
+  for (const std::string key(member_->key()); member_ && member_->key() == key; advance()) {
+    visit(*member_);
+  }
+  return true;
+}
+
+void SampleWalk::advance() {
+  while ((member_ = walk_.next())) {
+    if (others_ == Others::kept_if_first)
+      others_ = member_->is_data() ? Others::skipped : Others::kept;
+    if (others_ == Others::kept || member_->is_data()) return;
+    ++skipped_;
   }
 }
 

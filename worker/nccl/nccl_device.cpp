@@ -1,175 +1,166 @@
-#include <sched.h>
-
-#include <cstring>
-#include <thread>
-
-#include "gpu/loaded/cuda_driver.hpp"
-#include "gpu/loaded/nccl_library.hpp"
-#include "worker/core/device.hpp"
+// The NCCL back end, which runs collectives on GPU memory.
+#include "worker/core/status.hpp"
+#include "worker/nccl/polling.hpp"
+#include "worker/nccl/process_exit.hpp"
+#include "worker/nccl/queued_calls.hpp"
 
 namespace trun::worker {
 namespace {
 
-// The stream is polled, because a dead peer would hang a blocking wait for ever. A sleep between
-// polls costs under 1% once a call has lasted this long.
-constexpr Duration busy_time = 20ms;
-constexpr std::chrono::microseconds poll_interval{100};
-constexpr Duration look_interval = 20ms;
-constexpr Duration finalize_wait = 10s;
-
-static_assert(static_cast<int>(ncclBfloat16) == TRUN_BFLOAT16 &&
-              static_cast<int>(ncclAvg) == TRUN_AVG);
-
 class NcclDevice final : public Device {
  public:
-  NcclDevice(int index, NcclLibrary nccl, Supervisor& supervisor)
-      : context_(index), nccl_(std::move(nccl)), supervisor_(supervisor) {}
+  NcclDevice(DeviceSettings settings, NcclLibrary nccl, Supervisor& supervisor)
+      : settings_(std::move(settings)),
+        gpu_{CudaContext(settings_.index.value()), std::move(nccl)},
+        supervisor_(supervisor),
+        communicators_(gpu_, identity().rank, identity().world_size) {}
 
   ~NcclDevice() override {
-    if (communicator_ != nullptr) nccl_.abort(communicator_);
+    if (queued_) queued_->stop(nullptr);  // A rank that is failing tells its own cause.
+    abort(Error(ErrorCode::peer, settings_.who + " has closed its Worker"));
+    if (is_connected_) forget_at_exit(*this);
+    if (own_stream_ != nullptr) driver_.destroy_stream(own_stream_);
   }
 
   std::string make_id() override {
+    const CudaContext::Scope scope(gpu_.context);
     ncclUniqueId id{};
-    check(nccl_.unique_id(&id));
+    gpu_.nccl.check(gpu_.nccl.unique_id(&id));
     return {id.internal, sizeof id.internal};
   }
 
-  void connect(const std::string& id, Rank rank, std::uint32_t world_size) override {
-    world_size_ = static_cast<int>(world_size);
-    ncclUniqueId unique{};
-    id.copy(unique.internal, sizeof unique.internal);
-    in_context([&] {
-      ncclConfig_t config = NcclLibrary::non_blocking();
-      check(nccl_.init(&communicator_, world_size_, unique, static_cast<int>(rank), &config));
-      wait_until([this] { return is_idle(); });
+  void connect(const std::map<Members, std::string>& ids) override {
+    communicators_.connect(
+        ids, [this](Duration waited) { supervisor_.still_waiting(waited, std::nullopt); });
+    supervisor_.resumed();
+    is_connected_ = true;
+    end_at_exit(*this, [this] {
+      if (queued_) queued_->stop(nullptr);
     });
   }
 
-  void run(const Request& request) override {
-    in_context([&] {
-      enqueue(request);
-      // Until NCCL is idle, the work may not even be on the stream.
-      wait_until([&] { return is_idle() && is_done(static_cast<CUstream>(request.stream)); });
-    });
+  [[nodiscard]] bool connects(const Members& members) const override {
+    return communicators_.connects(members);
   }
 
-  void finish() noexcept override {
-    ncclResult_t state = nccl_.finalize(communicator_);
-    const Instant deadline = Clock::now() + finalize_wait;
-    while (state == ncclInProgress && Clock::now() < deadline) {
-      std::this_thread::sleep_for(poll_interval);
-      if (nccl_.async_error(communicator_, &state) != ncclSuccess) return;
-    }
-    if (state == ncclSuccess) nccl_.destroy(std::exchange(communicator_, nullptr));
+  void* lend_communicator() override {
+    queued().stop_asking_nccl();
+    has_unlisted_work_ = true;
+    return communicators_.of_all_ranks();
   }
 
- private:
-  void in_context(const std::function<void()>& action) const {
-    try {
-      const CudaContext::Scope scope(context_);
-      action();
-    } catch (const AgentGone&) {
-      throw;
-    } catch (const Error& error) {
-      throw DeviceError{error.what()};
-    }
-  }
-
-  void enqueue(const Request& request) const {
-    const auto& [operation, input, output, to, from, its_stream] = request;
-    auto* const stream = static_cast<cudaStream_t>(its_stream);
-    const auto type = static_cast<ncclDataType_t>(operation.type);
-    const auto op = static_cast<ncclRedOp_t>(operation.op);
-    const auto root = static_cast<int>(operation.root);
-    const std::size_t count = operation.count;
-    switch (operation.kind) {
-      case Kind::allreduce:
-        return check(nccl_.allreduce(input, output, count, type, op, communicator_, stream));
-      case Kind::broadcast:
-        return check(nccl_.broadcast(input != nullptr ? input : output, output, count, type, root,
-                                     communicator_, stream));
-      case Kind::reduce:
-        return check(nccl_.reduce(input, output, count, type, op, root, communicator_, stream));
-      case Kind::allgather:
-        return check(nccl_.allgather(input, output, count, type, communicator_, stream));
-      case Kind::reduce_scatter:
-        return check(nccl_.reduce_scatter(input, output, count, type, op, communicator_, stream));
-      default:
-        return enqueue_messages(request);
-    }
-  }
-
-  void enqueue_messages(const Request& request) const {
-    const Operation& operation = request.operation;
-    auto* const stream = static_cast<cudaStream_t>(request.stream);
-    const auto type = static_cast<ncclDataType_t>(operation.type);
-    ncclResult_t result = ncclSuccess;
-    const auto send = [&](std::size_t offset, int peer) {
-      if (result != ncclSuccess && result != ncclInProgress) return;
-      result =
-          nccl_.send(request.input + offset, operation.count, type, peer, communicator_, stream);
+  void run(const BufferCall& given) override {
+    const CudaContext::Scope scope(gpu_.context);
+    const BufferCall request = on_launch_stream(given);
+    auto* const stream = static_cast<CUstream>(request.stream);
+    event().record(stream);
+    const Communicators::Look look = [this](Duration waited) {
+      supervisor_.note_gpu_arrived(event().has_fired());
+      supervisor_.still_waiting(waited, std::nullopt);
     };
-    const auto recv = [&](std::size_t offset, int peer) {
-      if (result != ncclSuccess && result != ncclInProgress) return;
-      result =
-          nccl_.recv(request.output + offset, operation.count, type, peer, communicator_, stream);
-    };
-    check(nccl_.group_start());
-    if (operation.sends()) send(0, static_cast<int>(request.to));
-    if (operation.receives()) recv(0, static_cast<int>(request.from));
-    for (int peer = 0; operation.kind == Kind::alltoall && peer < world_size_; ++peer) {
-      send(operation.bytes() * static_cast<std::size_t>(peer), peer);
-      recv(operation.bytes() * static_cast<std::size_t>(peer), peer);
-    }
-    // Ended even after an error, or the thread's next use of NCCL would join this group.
-    const ncclResult_t ended = nccl_.group_end();
-    check(result);
-    check(ended);
-  }
-
-  [[nodiscard]] bool is_idle() const {
-    ncclResult_t state = ncclSuccess;
-    check(nccl_.async_error(communicator_, &state));
-    check(state);
-    return state == ncclSuccess;
-  }
-
-  [[nodiscard]] bool is_done(CUstream stream) const {
-    const CUresult state = context_.driver().query_stream(stream);
-    if (state == CUDA_ERROR_NOT_READY) return false;
-    context_.driver().check(state, "the GPU failed");
-    return true;
-  }
-
-  void wait_until(const std::function<bool()>& done) const {
-    const Instant began = Clock::now();
-    for (Instant last_look = began; !done();) {
-      const Instant now = Clock::now();
-      if (now - began < busy_time) {
-        ::sched_yield();
-      } else {
-        std::this_thread::sleep_for(poll_interval);
-      }
-      if (now - last_look < look_interval) continue;
-      last_look = now;
-      supervisor_.still_waiting(elapsed(began, now), std::nullopt);
-    }
+    communicators_.enqueue(request, look);
+    await([&] { return driver_.is_done(driver_.query_stream(stream)); }, look);
     supervisor_.resumed();
   }
 
-  void check(ncclResult_t result) const {
-    if (result == ncclSuccess || result == ncclInProgress) return;
-    const std::string detail = printable(trim(nccl_.last_error(nullptr)), 500);
-    throw DeviceError{formatted("NCCL failed: {}{}{}", nccl_.error_string(result),
-                                detail.empty() ? "" : ": ", detail)};
+  void queue(const BufferCall& given, std::optional<Duration> timeout) override {
+    const CudaContext::Scope scope(gpu_.context);
+    const BufferCall request = on_launch_stream(given);
+    if (is_capturing_graph(request.stream)) {
+      has_unlisted_work_ = true;  // The call runs whenever the graph is launched.
+      communicators_.enqueue(request, check_interrupt_);
+    } else {
+      queued().enqueue(request, timeout, check_interrupt_);
+    }
+    if (given.stream != request.stream) order(request.stream, given.stream);
+    if (given.output_stream != nullptr) order(request.stream, given.output_stream);
   }
 
-  CudaContext context_;
-  NcclLibrary nccl_;
+  void synchronize(void* stream, std::optional<Duration> timeout,
+                   std::optional<Duration> usual) override {
+    const CudaContext::Scope scope(gpu_.context);
+    if (has_unlisted_work_) queued().follow_stream(static_cast<CUstream>(stream), usual);
+    if (!queued_) return;
+    if (timeout) queued_->restart_timeouts(*timeout);
+    await([this] { return queued_->are_done(); }, check_interrupt_);
+  }
+
+  void check_queued_calls() override { communicators_.throw_if_ended(); }
+
+  void finish() noexcept override {
+    if (is_ended_) return;
+    try {
+      const CudaContext::Scope scope(gpu_.context);
+      // At exit, the program's callback for interrupts may be gone.
+      await([this] { return !queued_ || queued_->are_done(); }, [](Duration /*waited*/) {});
+    } catch (const std::exception& thrown) {
+      if (queued_) fail_at_exit(as_error(thrown));
+      return abort(as_error(thrown));
+    }
+    is_ended_ = true;
+    if (queued_) queued_->stop(nullptr);
+    communicators_.close();
+  }
+
+  void abort(const Error& cause) noexcept override {
+    is_ended_ = true;
+    if (queued_) queued_->stop(&cause);
+    communicators_.abort(cause);
+  }
+
+ private:
+  [[nodiscard]] RankIdentity identity() const {
+    return settings_.identity.value_or(RankIdentity{});
+  }
+
+  QueuedCalls& queued() {
+    return queued_ ? *queued_ : queued_.emplace(settings_, gpu_.context, communicators_);
+  }
+  CudaEvent& event() { return event_ ? *event_ : event_.emplace(); }
+  void order(void* earlier, void* later) {
+    event().order(static_cast<CUstream>(earlier), static_cast<CUstream>(later));
+  }
+
+  /// Returns the request with a stream that NCCL can use, and on which both buffers are ready.
+  BufferCall on_launch_stream(BufferCall request) {
+    if (request.output_stream != nullptr) order(request.output_stream, request.stream);
+    if (request.stream != CU_STREAM_PER_THREAD) return request;
+    // NCCL launches from a thread of its own, for which this handle means another stream.
+    if (own_stream_ == nullptr) {
+      driver_.check(driver_.create_stream(&own_stream_, CU_STREAM_NON_BLOCKING),
+                    "cannot make a CUDA stream");
+    }
+    order(request.stream, own_stream_);
+    request.stream = own_stream_;
+    return request;
+  }
+
+  void await(const std::function<bool()>& is_done, const Communicators::Look& look) {
+    poll_until(
+        [&] {
+          // An error ends NCCL's kernels too, so it is asked after the stream.
+          const bool has_ended = is_done();
+          communicators_.check_for_errors();
+          return has_ended;
+        },
+        look);
+  }
+
+  DeviceSettings settings_;
+  NcclOnGpu gpu_;
+  const CudaDriver& driver_ = gpu_.context.driver();
   Supervisor& supervisor_;
-  ncclComm_t communicator_ = nullptr;
-  int world_size_ = 1;
+  const Communicators::Look check_interrupt_ = [this](Duration /*waited*/) {
+    supervisor_.check_interrupt();
+  };
+  Communicators communicators_;
+  std::optional<QueuedCalls> queued_;
+  /// NCCL's work may come from a graph or from the program's own calls.
+  bool has_unlisted_work_ = false;
+  bool is_connected_ = false;
+  bool is_ended_ = false;
+  CUstream own_stream_ = nullptr;
+  std::optional<CudaEvent> event_;
 };
 
 }  // namespace
@@ -192,8 +183,28 @@ bool is_gpu_memory(const void* pointer) {
          type == CU_MEMORYTYPE_DEVICE;
 }
 
-std::unique_ptr<Device> open_device(std::optional<int> index, const std::string& python_path,
-                                    Supervisor& supervisor) {
+bool is_capturing_graph(void* stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return CudaDriver::is_loaded() &&
+         CudaDriver::get().query_capture(static_cast<CUstream>(stream), &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+std::optional<int> other_gpu_holding(const void* pointer, int own) {
+  if (!CudaDriver::is_loaded()) return std::nullopt;
+  const CudaDriver& driver = CudaDriver::get();
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  int index = own;
+  const CUresult result =
+      driver.pointer_attribute(&index, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+  if (result != CUDA_SUCCESS || index == own || !is_gpu_memory(pointer)) return std::nullopt;
+  // Managed memory can be used from any GPU.
+  unsigned is_managed = 0;
+  driver.pointer_attribute(&is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, address);
+  return is_managed == 0 ? std::optional(index) : std::nullopt;
+}
+
+std::unique_ptr<Device> open_device(const DeviceSettings& settings, Supervisor& supervisor) {
   std::vector<std::string> lacking;
   const auto attempt = [&lacking](const std::function<void()>& step) {
     try {
@@ -203,13 +214,14 @@ std::unique_ptr<Device> open_device(std::optional<int> index, const std::string&
     }
   };
   attempt([] { static_cast<void>(CudaDriver::get()); });
-  if (!index) lacking.emplace_back("no GPU is visible to the rank");
+  if (!settings.index) lacking.emplace_back("no GPU is visible to the rank");
   std::unique_ptr<Device> device;
   attempt([&] {
-    NcclLibrary nccl = NcclLibrary::load(python_path);
-    if (lacking.empty()) device = std::make_unique<NcclDevice>(*index, std::move(nccl), supervisor);
+    NcclLibrary nccl = NcclLibrary::load(settings.python_path);
+    if (lacking.empty())
+      device = std::make_unique<NcclDevice>(settings, std::move(nccl), supervisor);
   });
-  if (!device) throw DeviceError{join(lacking, "\n")};
+  if (!device) throw Error(ErrorCode::device, join(lacking, "\n"));
   return device;
 }
 

@@ -1,3 +1,4 @@
+// The queues of a pool's tasks.
 #pragma once
 
 #include <deque>
@@ -17,24 +18,26 @@ inline constexpr std::size_t keys_max = 10'000'000;
 class Backlog {
  public:
   /// Picks the worker for a new key, on a given host or on any; or nothing, to make it wait.
-  using Choose = std::function<std::optional<WorkerIndex>(std::optional<HostIndex>)>;
+  using Choose = std::function<std::optional<WorkerIndex>(std::optional<HostId>)>;
 
-  explicit Backlog(std::vector<HostIndex> host_of_worker);
+  explicit Backlog(std::vector<HostId> host_of_worker);
 
-  /// Whether a worker is left that may run it.
-  [[nodiscard]] bool can_run(const Task& task) const { return site(task.pin).workers > 0; }
+  /// Tells whether a worker is left that may run the task.
+  [[nodiscard]] bool can_run(const Task& task) const { return queue_of(task.pin).workers > 0; }
   [[nodiscard]] bool has_workers() const { return anywhere_.workers > 0; }
   [[nodiscard]] bool has_room_for(const std::string& key) const;
   void add(Task task);
 
   void place_keys(const Choose& choose);
   [[nodiscard]] bool has_new_keys() const;
-  [[nodiscard]] std::size_t keys_on(WorkerIndex worker) const { return seats_[worker].keys; }
+  [[nodiscard]] std::size_t keys_on(WorkerIndex worker) const {
+    return worker_queues_[worker].keys;
+  }
   [[nodiscard]] std::size_t queued_on(WorkerIndex worker) const {
-    return seats_[worker].tasks.size();
+    return worker_queues_[worker].tasks.size();
   }
 
-  /// The oldest task that the worker may run, or null.
+  /// Returns the oldest task that the worker may run, or null.
   [[nodiscard]] const Task* peek(WorkerIndex worker);
   [[nodiscard]] Task take(WorkerIndex worker);
 
@@ -46,38 +49,40 @@ class Backlog {
   using Queue = std::deque<Task>;
   struct Key {
     std::optional<WorkerIndex> worker;
-    std::optional<HostIndex> host;  ///< The worker's, or the one to look for a worker on.
-    std::vector<Task> waiting;      ///< While it has no worker.
+    /// This is the worker's host, or the one on which to look for a worker.
+    std::optional<HostId> host;
+    std::vector<Task> waiting;  ///< Tasks wait here while the key has no worker.
   };
-  /// One host, or all of them.
-  struct Site {
+  /// The waiting work of one host, or the work that may run on any host.
+  struct HostQueue {
     std::size_t workers = 0;
-    Queue tasks;  ///< Without keys.
+    Queue tasks;  ///< These tasks have no key.
     std::deque<Key*> new_keys;
   };
-  struct Seat {
-    HostIndex host = 0;
+  struct WorkerQueue {
+    HostId host{};
     bool retired = false;
     std::size_t keys = 0;
     Queue tasks{};
   };
 
-  [[nodiscard]] const Site& site(std::optional<HostIndex> host) const {
+  [[nodiscard]] const HostQueue& queue_of(std::optional<HostId> host) const {
     return host ? hosts_[*host] : anywhere_;
   }
-  [[nodiscard]] Site& site(std::optional<HostIndex> host) {
+  [[nodiscard]] HostQueue& queue_of(std::optional<HostId> host) {
     return host ? hosts_[*host] : anywhere_;
   }
   [[nodiscard]] Key& key_of(const Task& task);
   [[nodiscard]] Queue* oldest_queue(WorkerIndex worker);
-  void place_keys_of(std::optional<HostIndex> host, const Choose& choose);
+  void place_keys_of(std::optional<HostId> host, const Choose& choose);
 
-  std::vector<Seat> seats_;
-  std::vector<Site> hosts_;
-  Site anywhere_;
+  std::vector<WorkerQueue> worker_queues_;
+  std::vector<HostQueue> hosts_;
+  HostQueue anywhere_;
   std::unordered_map<std::string, Key> keys_;
-  /// For tasks that are pinned away from their key's host: the key has a second home there.
-  std::map<std::pair<HostIndex, std::string>, Key> second_homes_;
+  /// A key gets a second worker for its tasks that are pinned to another host than its first
+  /// worker's.
+  std::map<std::pair<HostId, std::string>, Key> second_homes_;
 };
 
 }  // namespace trun::pool

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 #include "worker/core/arguments.hpp"
 #include "worker/core/last_error.hpp"
 #include "worker/include/trun/pool.h"
@@ -12,7 +12,6 @@
 
 using namespace trun;
 using namespace trun::pool;
-using worker::Fault;
 using worker::guarded;
 using worker::options_or_default;
 using worker::refuse;
@@ -25,7 +24,7 @@ struct trun_pool {
 struct trun_map {
   std::shared_ptr<Driver> driver;
   CallId call = 0;
-  Outcome outcome{};
+  std::shared_ptr<TaskOutcome> outcome{};
   pid_t owner = ::getpid();
 };
 
@@ -34,9 +33,13 @@ struct trun_server {
   pid_t owner = ::getpid();
 };
 
+struct trun_hold {
+  std::shared_ptr<const void> owner;
+};
+
 namespace {
 
-// Short enough for Python to run its signal handlers without a noticeable delay.
+// The wait is short enough for Python to run its signal handlers without a noticeable delay.
 constexpr Duration patience = 100ms;
 
 bool is_usable(const auto* handle) { return handle != nullptr && handle->owner == ::getpid(); }
@@ -49,12 +52,16 @@ Handle& checked(Handle* handle) {
   return *handle;
 }
 
-std::string_view checked_bytes(const void* data, std::size_t size, const char* what,
-                               std::size_t limit = body_bytes_max) {
+void check_size(std::size_t size, const char* what, std::size_t limit) {
   if (size > limit) {
     refuse(formatted("{} of {} is over the limit of {}; pass a file's name instead", what,
                      format_bytes(size), format_bytes(limit)));
   }
+}
+
+std::string_view checked_bytes(const void* data, std::size_t size, const char* what,
+                               std::size_t limit = body_bytes_max) {
+  check_size(size, what, limit);
   if (size == 0) return {};
   if (data == nullptr) refuse(formatted("{} is NULL", what));
   return {static_cast<const char*>(data), size};
@@ -62,6 +69,29 @@ std::string_view checked_bytes(const void* data, std::size_t size, const char* w
 
 void require(const auto* pointer, const char* name) {
   if (pointer == nullptr) refuse(formatted("`{}` is NULL", name));
+}
+
+std::vector<std::string_view> checked_parts(trun_part first, const trun_part* others,
+                                            std::size_t count, const char* what) {
+  if (count > 0) require(others, "parts");
+  std::vector parts{checked_bytes(first.data, first.size, what)};
+  for (const trun_part& part : std::span(others, count))
+    parts.push_back(checked_bytes(part.data, part.size, what));
+  check_size(size_of(parts), what, body_bytes_max);
+  return parts;
+}
+
+SharedBytes joined(BodyParts parts) {
+  std::string whole;
+  whole.reserve(size_of(parts));
+  for (const std::string_view part : parts) whole += part;
+  return share(std::move(whole));
+}
+
+void make_hold(std::shared_ptr<const void> owner, trun_hold** hold) {
+  require(hold, "hold");
+  if (!owner) refuse("there are no bytes to hold");
+  *hold = new trun_hold{std::move(owner)};
 }
 
 /// Checks the caller's event, which may be from an older or a newer header.
@@ -99,7 +129,8 @@ trun_status trun_pool_open(trun_pool** pool) {
     require(pool, "pool");
     check_may_drive();
     const bool is_alone = own_role() == Role::alone;
-    auto driver = std::make_shared<Driver>(is_alone ? Settings() : Settings::from_environment());
+    auto driver =
+        std::make_shared<Driver>(is_alone ? PoolSettings() : PoolSettings::from_environment());
     *pool = new trun_pool{std::move(driver)};
   });
 }
@@ -123,9 +154,10 @@ trun_status trun_map_open(trun_pool* pool, const trun_map_options* options, trun
     require(map, "map");
     const std::shared_ptr<Driver>& driver = checked(pool).driver;
     const trun_map_options given = options_or_default(options);
-    const auto shared = checked_bytes(given.shared, given.shared_size, "a shared value");
+    const auto shared = checked_parts({given.shared, given.shared_size}, given.shared_parts,
+                                      given.shared_part_count, "a shared value");
     const CallId call =
-        driver->begin({.shared = share(std::string(shared)),
+        driver->begin({.shared = joined(shared),
                        .total = given.total == 0 ? std::nullopt : std::optional(given.total),
                        .eager = given.eager != 0});
     *map = new trun_map{driver, call};
@@ -142,8 +174,10 @@ trun_status trun_map_submit(trun_map* map, const void* payload, size_t size,
       key = checked_bytes(given.key, given.key_size, "a key", key_bytes_max);
     std::optional<std::string_view> host;
     if (given.host != nullptr) host = given.host;
-    driver.submit(map->call, share(std::string(checked_bytes(payload, size, "a payload"))),
-                  std::move(key), host);
+    driver.submit(
+        map->call,
+        joined(checked_parts({payload, size}, given.parts, given.part_count, "a payload")),
+        std::move(key), host);
   });
 }
 
@@ -154,12 +188,9 @@ trun_status trun_map_end_input(trun_map* map) {
 trun_status trun_map_next(trun_map* map, trun_map_event* event) {
   return guarded([&] {
     trun_map_event next = blank_like(event);
-    Outcome& outcome = checked(map).outcome;
-    try {
-      next.step = static_cast<trun_map_step>(map->driver->next(map->call, patience, true, outcome));
-    } catch (const Breakdown& error) {
-      throw Fault{TRUN_ERROR_PEER, error.what()};
-    }
+    checked(map).outcome = std::make_shared<TaskOutcome>();
+    TaskOutcome& outcome = *map->outcome;
+    next.step = static_cast<trun_map_step>(map->driver->next(map->call, patience, true, outcome));
     if (next.step == TRUN_MAP_OUTCOME) {
       next.attempts = outcome.attempts;
       next.index = outcome.index;
@@ -169,7 +200,7 @@ trun_status trun_map_next(trun_map* map, trun_map_event* event) {
     }
     hand_over(next, event);
     if (next.step == TRUN_MAP_OUTCOME && outcome.ending != Ending::returned) {
-      throw Fault{TRUN_ERROR_TASK, describe_failure(outcome)};
+      throw Error(ErrorCode::task, describe_failure(outcome));
     }
   });
 }
@@ -200,12 +231,12 @@ trun_status trun_server_next(trun_server* server, trun_server_event* event) {
       const auto& [assignment, payload, shared] = server->server->work();
       next.attempt = assignment.attempt;
       next.map = assignment.call;
-      next.payload = payload.data();
-      next.payload_size = payload.size();
+      next.payload = payload->data();
+      next.payload_size = payload->size();
       next.key = assignment.key ? assignment.key->data() : nullptr;
       next.key_size = assignment.key ? assignment.key->size() : 0;
-      next.shared = shared->data();
-      next.shared_size = shared->size();
+      next.shared = shared->bytes().data();
+      next.shared_size = shared->bytes().size();
     }
     hand_over(next, event);
   });
@@ -218,6 +249,26 @@ trun_status trun_server_finish(trun_server* server, int failed, const void* data
   });
 }
 
+trun_status trun_server_finish_parts(trun_server* server, const trun_part* parts, size_t count) {
+  return guarded([&] {
+    checked(server).server->finish(Ending::returned, checked_parts({}, parts, count, "a result"));
+  });
+}
+
 void trun_server_close(trun_server* server) {
   if (is_usable(server)) delete server;
 }
+
+trun_status trun_map_hold_result(trun_map* map, trun_hold** hold) {
+  return guarded([&] { make_hold(checked(map).outcome, hold); });
+}
+
+trun_status trun_server_hold_payload(trun_server* server, trun_hold** hold) {
+  return guarded([&] { make_hold(checked(server).server->work().payload, hold); });
+}
+
+trun_status trun_server_hold_shared(trun_server* server, trun_hold** hold) {
+  return guarded([&] { make_hold(checked(server).server->work().shared, hold); });
+}
+
+void trun_hold_release(trun_hold* hold) { delete hold; }

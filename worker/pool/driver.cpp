@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "transport/secret.hpp"
-#include "transport/text.hpp"
-#include "worker/core/quiet_thread.hpp"
+#include "base/quiet_thread.hpp"
+#include "base/secret.hpp"
+#include "base/text.hpp"
 
 namespace trun::pool {
 namespace {
@@ -36,15 +36,16 @@ Address own_address() {
 
 }  // namespace
 
-Driver::Driver(const Settings& settings)
-    : switchboard_(own_address(), worker_count()),
+Driver::Driver(const PoolSettings& settings)
+    : connections_(own_address(), worker_count()),
       hosts_(learn_hosts()),
-      bell_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
+      wake_event_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
       quiet_(settings.quiet),
       reminder_due_(Clock::now() + first_reminder),
       scheduler_(hosts_, settings) {
-  if (!bell_) throw_errno("cannot make an eventfd");
-  thread_ = worker::start_quiet_thread([this] { run(); });
+  if (!wake_event_) throw_errno("cannot make an eventfd");
+  connections_.set_hosts(hosts_);
+  thread_ = start_quiet_thread([this] { run(); });
 }
 
 std::vector<std::string> Driver::learn_hosts() {
@@ -55,7 +56,9 @@ std::vector<std::string> Driver::learn_hosts() {
   std::vector<std::string> hosts(worker_count());
   const Instant deadline = Clock::now() + roster_patience;
   while (std::ranges::any_of(hosts, &std::string::empty)) {
-    if (Clock::now() > deadline) throw Breakdown("trun's launcher did not list the pool's workers");
+    if (Clock::now() > deadline) {
+      throw Error(ErrorCode::system, "trun's launcher did not list the pool's workers");
+    }
     for (PoolWorker& news : launcher_->take_news(1s).value_or(PoolNews{}).workers) {
       if (news.worker < hosts.size()) hosts[news.worker] = news.host;
       news_.push_back(std::move(news));
@@ -68,7 +71,8 @@ std::vector<std::string> Driver::learn_hosts() {
 void Driver::stop() {
   {
     const std::scoped_lock lock(mutex_);
-    if (std::exchange(stopping_, true)) return;
+    if (stopping_) return;
+    stopping_ = true;
     wake();
   }
   thread_.join();
@@ -82,7 +86,8 @@ std::unique_lock<std::mutex> Driver::lock_while_open() {
 }
 
 void Driver::wake() {
-  if (!std::exchange(bell_rung_, true)) ::eventfd_write(bell_.get(), 1);
+  if (!wake_pending_) ::eventfd_write(wake_event_.get(), 1);
+  wake_pending_ = true;
 }
 
 CallId Driver::begin(CallOptions options) {
@@ -102,7 +107,7 @@ void Driver::end_input(CallId call) {
   scheduler_.end_input(call);
 }
 
-Step Driver::next(CallId call, Duration patience, bool has_input, Outcome& outcome) {
+Step Driver::next(CallId call, Duration patience, bool has_input, TaskOutcome& outcome) {
   auto lock = lock_while_open();
   const bool was_full = scheduler_.is_full();
   Step step = scheduler_.step(call, has_input);
@@ -117,7 +122,7 @@ Step Driver::next(CallId call, Duration patience, bool has_input, Outcome& outco
   }
   if (!failure_.empty()) {
     step = scheduler_.step(call, false);
-    if (step == Step::wait) throw Breakdown(failure_);
+    if (step == Step::wait) throw Error(ErrorCode::job_gone, failure_);
   }
   if (step == Step::take) outcome = scheduler_.take(call);
   if (was_full && !scheduler_.is_full()) wake();
@@ -137,29 +142,29 @@ void Driver::run() {
     const std::scoped_lock lock(mutex_);
     failure_ = error.what();
   }
-  switchboard_.close();
+  connections_.close();
   changed_.notify_all();
 }
 
 std::optional<Duration> Driver::turn(Duration patience) {
   std::array<pollfd, 2> others{
-      {{bell_.get(), POLLIN, 0}, {launcher_ ? launcher_->descriptor() : -1, POLLIN, 0}}};
-  switchboard_.wait(others, patience);
-  eventfd_t rings = 0;
-  if (others[0].revents != 0) ::eventfd_read(bell_.get(), &rings);
+      {{wake_event_.get(), POLLIN, 0}, {launcher_ ? launcher_->descriptor() : -1, POLLIN, 0}}};
+  connections_.wait(others, patience);
+  eventfd_t wakeups = 0;
+  if (others[0].revents != 0) ::eventfd_read(wake_event_.get(), &wakeups);
   if (others[1].revents != 0) gather_news();
   const Instant now = read_clock();
 
   std::unique_lock lock(mutex_);
-  bell_rung_ = false;
-  if (switchboard_.deliver(scheduler_, now) && !launcher_) {
+  wake_pending_ = false;
+  if (connections_.deliver(scheduler_, now) && !launcher_) {
     news_.push_back({.state = PoolWorker::State::gone, .reason = "its thread ended"});
   }
   const bool had_news = !news_.empty();
   for (const PoolWorker& news : std::exchange(news_, {})) scheduler_.hear(news, now);
-  switchboard_.admit_callers(scheduler_, now);
+  connections_.admit_callers(scheduler_, now);
   const std::vector<Action> actions = scheduler_.advance(now, waiters_ > 0);
-  failure_ = scheduler_.breakdown();
+  failure_ = scheduler_.fatal_error();
   const Instant deadline = std::min(scheduler_.deadline(), now + counts_interval);
   const bool is_last = stopping_;
   lock.unlock();
@@ -168,14 +173,14 @@ std::optional<Duration> Driver::turn(Duration patience) {
   changed_.notify_all();
   report(now, is_last);
   if (is_last) return std::nullopt;
-  // A caller may have waited for the line that the news has just ended.
+  // A caller may have waited for the connection that the news has just ended.
   return had_news ? 0ms : std::max(std::chrono::ceil<Duration>(deadline - now), 0ms);
 }
 
 void Driver::gather_news() {
   while (auto news = launcher_->take_news(0ms)) {
     for (PoolWorker& worker : news->workers) {
-      switchboard_.read_from(worker.worker);
+      connections_.read_from(worker.worker);
       news_.push_back(std::move(worker));
     }
   }
@@ -191,14 +196,14 @@ Instant Driver::read_clock() {
 void Driver::perform(const std::vector<Action>& actions) {
   for (const Action& action : actions) {
     if (const auto* send = std::get_if<Send>(&action)) {
-      switchboard_.send(*send);
+      connections_.send(*send);
     } else if (const auto* hang_up = std::get_if<HangUp>(&action)) {
-      switchboard_.hang_up(hang_up->worker);
+      connections_.hang_up(hang_up->worker);
     } else if (launcher_) {
       launcher_->send(std::get<PoolOrder>(action));
     }
   }
-  switchboard_.flush();
+  connections_.flush();
 }
 
 void Driver::report(Instant now, bool is_last) {
@@ -218,7 +223,7 @@ void Driver::report(Instant now, bool is_last) {
                 hosts_[absent.front()], address().endpoint.text()));
 }
 
-std::string describe_failure(const Outcome& outcome) {
+std::string describe_failure(const TaskOutcome& outcome) {
   const std::string tries =
       outcome.attempts > 1 ? " after " + count_of(outcome.attempts, "attempt") : "";
   const std::string_view reason = trim(outcome.body);

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "transport/text.hpp"
+#include "base/text.hpp"
 
 namespace trun::pool {
 namespace {
@@ -14,13 +14,15 @@ constexpr std::uint64_t work_ahead_microseconds = 8000;
 constexpr std::size_t window_max = 256;
 constexpr std::size_t payload_ahead_bytes_max = std::size_t{64} << 10;
 
-// From the first worker's call. Keys wait longer, because a late worker would never get any.
+// These count from the first worker's connection. Keys wait longer, because a late worker would
+// never get any.
 constexpr Duration start_patience = 1s;
 constexpr Duration start_patience_for_keys = 5s;
 // A worker whose task is younger than this may be about to have room for its share of new keys.
 constexpr Duration short_task = 20ms;
 
-// For a process to end by itself: after its connection broke, and after it said it would.
+// A process gets this long to end by itself, after its connection broke and after it said that it
+// would end.
 constexpr Duration death_patience = 2s;
 constexpr Duration leave_patience = 10s;
 
@@ -29,31 +31,30 @@ std::vector<std::string> distinct(const std::vector<std::string>& names) {
   return {sorted.begin(), sorted.end()};
 }
 
-std::vector<HostIndex> places_in(const std::vector<std::string>& sorted,
-                                 const std::vector<std::string>& names) {
-  std::vector<HostIndex> places;
+std::vector<HostId> places_in(const std::vector<std::string>& sorted,
+                              const std::vector<std::string>& names) {
+  std::vector<HostId> places;
   places.reserve(names.size());
   for (const std::string& name : names) {
-    places.push_back(
-        static_cast<HostIndex>(std::ranges::lower_bound(sorted, name) - sorted.begin()));
+    places.push_back(static_cast<HostId>(std::ranges::lower_bound(sorted, name) - sorted.begin()));
   }
   return places;
 }
 
 }  // namespace
 
-Scheduler::Scheduler(const std::vector<std::string>& hosts, const Settings& settings)
+Scheduler::Scheduler(const std::vector<std::string>& hosts, const PoolSettings& settings)
     : settings_(settings),
       host_names_(distinct(hosts)),
       host_losses_(host_names_.size()),
       backlog_(places_in(host_names_, hosts)),
-      ledger_(hosts.size()) {
-  for (const HostIndex host : places_in(host_names_, hosts)) workers_.push_back({.host = host});
+      accounts_(hosts.size()) {
+  for (const HostId host : places_in(host_names_, hosts)) workers_.push_back({.host = host});
 }
 
 CallId Scheduler::begin(CallOptions options) {
   for (Worker& worker : workers_) worker.window = 1;  // Its tasks may be of another length.
-  return ledger_.begin(std::move(options));
+  return accounts_.begin(std::move(options));
 }
 
 void Scheduler::submit(CallId call, SharedBytes payload, std::optional<std::string> key,
@@ -65,44 +66,45 @@ void Scheduler::submit(CallId call, SharedBytes payload, std::optional<std::stri
       throw UsageError(formatted("a task is pinned to {}, but the pool's workers are on {}",
                                  quote(*host), list_some(host_names_)));
     }
-    task.pin = static_cast<HostIndex>(found - host_names_.begin());
+    task.pin = static_cast<HostId>(found - host_names_.begin());
   }
   if (task.key && !backlog_.has_room_for(*task.key)) {
     throw UsageError(formatted(
         "the pool is at its limit of {} keys; give none to tasks that keep no state", keys_max));
   }
-  ledger_.enter(task);
+  accounts_.enter(task);
   enqueue(std::move(task));
 }
 
 void Scheduler::close(CallId call) {
-  const bool is_whole = ledger_.step(call, 0, false) == Step::finish;
-  ledger_.close(call);
+  const bool is_whole = accounts_.step(call, 0, false) == Step::finish;
+  accounts_.close(call);
   if (!is_whole) {
     for (Task& task : backlog_.take_all()) enqueue(std::move(task));
   }
   for (WorkerIndex index = 0; index < workers_.size(); ++index) {
-    if (workers_[index].calls.erase(call) > 0) actions_.emplace_back(Send{index, Forget{call}});
+    const bool knew_the_call = workers_[index].calls.erase(call) > 0;
+    if (knew_the_call) actions_.emplace_back(Send{index, Forget{call}});
   }
 }
 
 void Scheduler::enqueue(Task task) {
-  if (!ledger_.is_open(task.call) || !backlog_.has_workers()) return;
+  if (!accounts_.is_open(task.call) || !backlog_.has_workers()) return;
   if (backlog_.can_run(task)) {
     backlog_.add(std::move(task));
     return;
   }
-  ledger_.settle(task, {.ending = Ending::lost,
-                        .body = "it is pinned there, and no worker is left on that host: " +
-                                host_losses_[*task.pin],
-                        .host = host_names_[*task.pin],
-                        .attempts = task.attempts});
+  accounts_.settle(task, {.ending = Ending::lost,
+                          .body = "it is pinned there, and no worker is left on that host: " +
+                                  host_losses_[*task.pin],
+                          .host = host_names_[*task.pin],
+                          .attempts = task.attempts});
 }
 
 Scheduler::Admission Scheduler::admit(WorkerIndex index, std::uint32_t generation, Instant now) {
   if (index >= workers_.size() || workers_[index].phase == Phase::gone) return Admission::refused;
   Worker& worker = workers_[index];
-  // It has overtaken the news of how the one before it ended.
+  // The worker has connected before the news of how its previous generation ended.
   if (generation > worker.generation) return Admission::later;
   if (generation < worker.generation || worker.phase != Phase::starting) return Admission::refused;
   worker.phase = Phase::serving;
@@ -119,10 +121,12 @@ void Scheduler::receive(WorkerIndex index, const FromWorker& message, std::strin
   const auto* done = std::get_if<Done>(&message);
   if (done != nullptr && !worker.sent.empty() && worker.sent.front().id == done->task &&
       done->ending < Ending::lost) {
+    if (!worker.has_worked) order(PoolOrder::Kind::worked, index);
+    worker.has_worked = true;
     finish(worker, *done, std::move(body), now);
   } else if (const auto* given = std::get_if<GivenBack>(&message)) {
     take_back(worker, *given);
-  } else if (std::holds_alternative<Leaving>(message)) {
+  } else if (std::holds_alternative<Retiring>(message)) {
     for (Task& task : std::exchange(worker.sent, {})) enqueue(std::move(task));
     stop_serving(index, now, leave_patience);
   } else {
@@ -141,15 +145,16 @@ void Scheduler::finish(Worker& worker, const Done& done, std::string body, Insta
   if (settings_.retries == 0) worker.window = 1;
 
   ++task.attempts;
-  if (done.ending == Ending::crashed && earns_retry(task)) {
+  if (done.ending == Ending::crashed) ++task.crashes;
+  if (done.ending == Ending::crashed && has_retry_left(task)) {
     enqueue(std::move(task));
     return;
   }
-  ledger_.settle(task, {.ending = done.ending,
-                        .body = std::move(body),
-                        .host = host_names_[worker.host],
-                        .attempts = task.attempts,
-                        .seconds = static_cast<double>(done.microseconds) / 1e6});
+  accounts_.settle(task, {.ending = done.ending,
+                          .body = std::move(body),
+                          .host = host_names_[worker.host],
+                          .attempts = task.attempts,
+                          .seconds = static_cast<double>(done.microseconds) / 1e6});
 }
 
 void Scheduler::take_back(Worker& worker, const GivenBack& given) {
@@ -185,7 +190,7 @@ void Scheduler::hear(const PoolWorker& news, Instant now) {
   if (!is_gone && next <= worker.generation) return;
 
   disconnected(news.worker, now);
-  judge(worker, news.reason.empty() ? "ended" : news.reason, !is_gone);
+  retry_or_fail(worker, news.reason.empty() ? "ended" : news.reason, !is_gone);
   worker = {.host = worker.host,
             .generation = next,
             .phase = is_gone ? Phase::gone : Phase::starting,
@@ -196,31 +201,32 @@ void Scheduler::hear(const PoolWorker& news, Instant now) {
   backlog_.retire(news.worker);
   std::ranges::move(backlog_.take_all(), std::back_inserter(displaced_));
   if (!backlog_.has_workers()) {
-    breakdown_ = formatted("the pool has no worker left; the last was worker {} on {}: {}",
-                           news.worker, host_names_[worker.host], news.reason);
+    fatal_error_ = formatted("the pool has no worker left; the last was worker {} on {}: {}",
+                             news.worker, host_names_[worker.host], news.reason);
   }
 }
 
-void Scheduler::judge(Worker& worker, const std::string& reason, bool is_to_blame) {
+void Scheduler::retry_or_fail(Worker& worker, const std::string& reason, bool is_to_blame) {
   if (worker.sent.empty()) return;
   Task task = std::move(worker.sent.front());
   worker.sent.clear();
   ++task.attempts;
-  if (!is_to_blame || earns_retry(task)) {
+  if (is_to_blame) ++task.crashes;
+  if (!is_to_blame || has_retry_left(task)) {
     enqueue(std::move(task));
     return;
   }
   const std::string limit = format_duration(settings_.task_timeout);
-  ledger_.settle(task, {.ending = Ending::lost,
-                        .body = worker.timed_out ? "it timed out: --task-timeout is " + limit
-                                                 : "its worker died: " + reason,
-                        .host = host_names_[worker.host],
-                        .attempts = task.attempts,
-                        .seconds = worker.ran_for.count(),
-                        .timed_out = worker.timed_out});
+  accounts_.settle(task, {.ending = Ending::lost,
+                          .body = worker.timed_out ? "it timed out: --task-timeout is " + limit
+                                                   : "its worker died: " + reason,
+                          .host = host_names_[worker.host],
+                          .attempts = task.attempts,
+                          .seconds = worker.ran_for.count(),
+                          .timed_out = worker.timed_out});
 }
 
-bool Scheduler::earns_retry(Task& task) const { return ++task.crashes <= settings_.retries; }
+bool Scheduler::has_retry_left(const Task& task) const { return task.crashes <= settings_.retries; }
 
 void Scheduler::order(PoolOrder::Kind kind, WorkerIndex index) {
   actions_.emplace_back(PoolOrder{kind, index, workers_[index].generation});
@@ -237,7 +243,7 @@ void Scheduler::check_deadlines(WorkerIndex index, Instant now) {
     worker.due = Instant::max();
     order(PoolOrder::Kind::replace, index);
     // A process that hangs in a device driver outlives even SIGKILL.
-    if (worker.timed_out) judge(worker, "", true);
+    if (worker.timed_out) retry_or_fail(worker, "", true);
   }
 }
 
@@ -245,14 +251,14 @@ std::vector<Action> Scheduler::advance(Instant now, bool is_awaited) {
   deadline_ = Instant::max();
   for (Task& task : std::exchange(displaced_, {})) enqueue(std::move(task));
   for (WorkerIndex index = 0; index < workers_.size(); ++index) check_deadlines(index, now);
-  if ((is_awaited || !ledger_.is_full()) && !waits_for_absent(now, start_patience)) dispatch(now);
+  if ((is_awaited || !accounts_.is_full()) && !waits_for_absent(now, start_patience)) dispatch(now);
 
-  appetite_ = 0;
+  capacity_ = 0;
   has_idle_worker_ = false;
   for (const Worker& worker : workers_) {
     deadline_ = std::min(deadline_, worker.due);
     if (worker.phase != Phase::serving) continue;
-    appetite_ += worker.window;
+    capacity_ += worker.window;
     if (worker.sent.empty()) {
       has_idle_worker_ = true;
     } else if (settings_.task_timeout > 0ms) {
@@ -274,7 +280,7 @@ bool Scheduler::waits_for_absent(Instant now, Duration patience) {
 
 // Long tasks put a key on whichever worker comes free, which evens out the time of a round. Short
 // ones would measure only noise that way, so among workers about to be free, counts are evened.
-std::optional<WorkerIndex> Scheduler::worker_for_key(std::optional<HostIndex> host,
+std::optional<WorkerIndex> Scheduler::worker_for_key(std::optional<HostId> host,
                                                      Instant now) const {
   std::optional<std::tuple<std::size_t, bool, WorkerIndex>> best;
   for (WorkerIndex index = 0; index < workers_.size(); ++index) {
@@ -293,22 +299,23 @@ std::optional<WorkerIndex> Scheduler::worker_for_key(std::optional<HostIndex> ho
 
 void Scheduler::dispatch(Instant now) {
   if (!waits_for_absent(now, start_patience_for_keys)) {
-    backlog_.place_keys([&](std::optional<HostIndex> host) { return worker_for_key(host, now); });
+    backlog_.place_keys([&](std::optional<HostId> host) { return worker_for_key(host, now); });
   }
   // Waiting for half a window to drain makes one write carry many tasks.
-  std::vector<WorkerIndex> hungry;
+  std::vector<WorkerIndex> with_room;
   for (WorkerIndex index = 0; index < workers_.size(); ++index) {
     const Worker& worker = workers_[index];
     if (worker.phase == Phase::serving && worker.sent.size() <= worker.window / 2) {
-      hungry.push_back(index);
+      with_room.push_back(index);
     }
   }
-  // The longest idle first, so that even a trickle of tasks keeps every worker warm.
-  std::ranges::sort(hungry, {}, [this](WorkerIndex index) {
+  // The worker that has been idle longest comes first, so that even a trickle of tasks keeps every
+  // worker warm.
+  std::ranges::sort(with_room, {}, [this](WorkerIndex index) {
     return std::tuple(workers_[index].sent.size(), workers_[index].since, index);
   });
-  while (!hungry.empty()) {
-    std::erase_if(hungry, [&](WorkerIndex index) { return !send_one(index, now); });
+  while (!with_room.empty()) {
+    std::erase_if(with_room, [&](WorkerIndex index) { return !send_one(index, now); });
   }
 }
 
@@ -323,8 +330,9 @@ bool Scheduler::send_one(WorkerIndex index, Instant now) {
     return false;  // A suspect runs alone, so that a second crash is surely its own.
   }
   const Task& task = worker.sent.emplace_back(backlog_.take(index));
-  if (worker.calls.insert(task.call).second) {
-    actions_.emplace_back(Send{index, Share{task.call}, ledger_.shared(task.call)});
+  if (!worker.calls.contains(task.call)) {
+    worker.calls.insert(task.call);
+    actions_.emplace_back(Send{index, SharedValue{task.call}, accounts_.shared(task.call)});
   }
   actions_.emplace_back(
       Send{index, Assignment{task.id, task.call, task.attempts, task.key}, task.payload});
@@ -332,9 +340,9 @@ bool Scheduler::send_one(WorkerIndex index, Instant now) {
 }
 
 PoolCounts Scheduler::counts() const {
-  PoolCounts counts = ledger_.counts();
+  PoolCounts counts = accounts_.counts();
   for (const Worker& worker : workers_) {
-    if (!worker.sent.empty() && ledger_.is_open(worker.sent.front().call)) ++counts.running;
+    if (!worker.sent.empty() && accounts_.is_open(worker.sent.front().call)) ++counts.running;
   }
   return counts;
 }

@@ -1,9 +1,10 @@
+// The decisions of a pool's driver.
 #pragma once
 
 #include <set>
 
 #include "worker/pool/backlog.hpp"
-#include "worker/pool/ledger.hpp"
+#include "worker/pool/call_accounts.hpp"
 #include "worker/pool/settings.hpp"
 
 namespace trun::pool {
@@ -21,12 +22,12 @@ using Action = std::variant<Send, HangUp, PoolOrder>;
 /// Decides which task runs where, and what a worker's end means. It does no I/O: events go in, and
 /// `advance` gives out the actions that follow from all of them.
 ///
-/// A task is in one place at a time: the backlog, one worker's `sent`, or the ledger's outcomes.
-/// A worker is heard no more once its tasks are taken back, so no result can come twice.
+/// A task is in one place at a time: the backlog, one worker's `sent`, or its call's outcomes. A
+/// worker is heard no more once its tasks are taken back, so no result can come twice.
 class Scheduler {
  public:
   /// `hosts` has the name of each worker's host.
-  Scheduler(const std::vector<std::string>& hosts, const Settings& settings);
+  Scheduler(const std::vector<std::string>& hosts, const PoolSettings& settings);
 
   // ---- From the user's program. ----
 
@@ -34,11 +35,11 @@ class Scheduler {
   /// Throws UsageError for an unknown host, or for one key too many.
   void submit(CallId call, SharedBytes payload, std::optional<std::string> key,
               std::optional<std::string_view> host);
-  void end_input(CallId call) { ledger_.end_input(call); }
+  void end_input(CallId call) { accounts_.end_input(call); }
   [[nodiscard]] Step step(CallId call, bool has_input) const {
-    return ledger_.step(call, appetite_, has_input);
+    return accounts_.step(call, capacity_, has_input);
   }
-  [[nodiscard]] Outcome take(CallId call) { return ledger_.take(call); }
+  [[nodiscard]] TaskOutcome take(CallId call) { return accounts_.take(call); }
   /// Drops what has not begun, and the results of what has.
   void close(CallId call);
 
@@ -50,65 +51,71 @@ class Scheduler {
   void disconnected(WorkerIndex index, Instant now);
   void hear(const PoolWorker& news, Instant now);
 
-  /// `is_awaited`: the program waits for a result, so work goes on even if others are not taken.
+  /// `is_awaited` means that the program waits for a result. Work then goes on even if other
+  /// results are not taken.
   [[nodiscard]] std::vector<Action> advance(Instant now, bool is_awaited);
-  /// When `advance` is next due without any event.
+  /// Returns when `advance` is next due without any event.
   [[nodiscard]] Instant deadline() const { return deadline_; }
 
-  /// Whether a new task could start at once, and so is worth an early `advance`.
+  /// Tells whether a new task could start at once, and so is worth an early `advance`.
   [[nodiscard]] bool has_idle_worker() const { return has_idle_worker_; }
-  [[nodiscard]] bool is_full() const { return ledger_.is_full(); }
-  /// Why nothing can run any more; empty while something can.
-  [[nodiscard]] const std::string& breakdown() const { return breakdown_; }
+  [[nodiscard]] bool is_full() const { return accounts_.is_full(); }
+  /// Returns why no task can run any more. The text is empty while one can.
+  [[nodiscard]] const std::string& fatal_error() const { return fatal_error_; }
   [[nodiscard]] PoolCounts counts() const;
-  /// Those that were started before `then`, and have not called.
+  /// Returns the workers that were started before `then`, and have not connected.
   [[nodiscard]] std::vector<WorkerIndex> absent_since(Instant then) const;
 
  private:
   enum class Phase : std::uint8_t { starting, serving, ending, gone };
   struct Worker {
-    HostIndex host = 0;
+    HostId host{};
     std::uint32_t generation = 0;
     Phase phase = Phase::starting;
     bool heard_of = false;  ///< It has called or ended, in any generation.
-    /// The first is running, or was. While ending, only that one is left, to be judged.
+    /// The first task is running, or was. While the worker is ending, only that one is left, to be
+    /// retried or failed.
     std::deque<Task> sent{};
-    std::size_t window = 1;    ///< How many may be sent.
-    std::set<CallId> calls{};  ///< Those whose shared value it has.
-    Instant since{};           ///< The start of the running task, or of a new generation.
+    std::size_t window = 1;    ///< The worker may hold this many tasks.
+    std::set<CallId> calls{};  ///< The worker has the shared values of these calls.
+    Instant since{};           ///< The running task, or a new generation, started then.
     std::chrono::duration<double> ran_for{};
     bool timed_out = false;
-    Instant due = Instant::max();  ///< While ending: when to stop waiting for the launcher's news.
+    bool has_worked = false;  ///< This generation has finished a task.
+    /// While the worker is ending, the wait for the launcher's news stops at this time.
+    Instant due = Instant::max();
   };
 
   void finish(Worker& worker, const Done& done, std::string body, Instant now);
   void take_back(Worker& worker, const GivenBack& given);
   void stop_serving(WorkerIndex index, Instant now, Duration patience);
-  void judge(Worker& worker, const std::string& reason, bool is_to_blame);
-  [[nodiscard]] bool earns_retry(Task& task) const;
+  void retry_or_fail(Worker& worker, const std::string& reason, bool is_to_blame);
+  [[nodiscard]] bool has_retry_left(const Task& task) const;
   void enqueue(Task task);
   void check_deadlines(WorkerIndex index, Instant now);
   void order(PoolOrder::Kind kind, WorkerIndex index);
 
   [[nodiscard]] bool waits_for_absent(Instant now, Duration patience);
-  [[nodiscard]] std::optional<WorkerIndex> worker_for_key(std::optional<HostIndex> host,
+  [[nodiscard]] std::optional<WorkerIndex> worker_for_key(std::optional<HostId> host,
                                                           Instant now) const;
   void dispatch(Instant now);
   [[nodiscard]] bool send_one(WorkerIndex index, Instant now);
 
-  Settings settings_;
+  PoolSettings settings_;
   std::vector<std::string> host_names_;
-  std::vector<std::string> host_losses_;  ///< Why each host's last worker to go went.
+  /// Each entry says why that host's latest lost worker went.
+  std::vector<std::string> host_losses_;
   std::vector<Worker> workers_;
   Backlog backlog_;
-  Ledger ledger_;
+  CallAccounts accounts_;
   std::vector<Action> actions_;
-  std::vector<Task> displaced_;  ///< Off the backlog since a worker went, until the next advance.
+  /// These tasks left the backlog when a worker went, and return at the next `advance`.
+  std::vector<Task> displaced_;
   std::optional<Instant> first_admission_;
   Instant deadline_ = Instant::max();
-  std::size_t appetite_ = 0;
+  std::size_t capacity_ = 0;
   bool has_idle_worker_ = false;
-  std::string breakdown_;
+  std::string fatal_error_;
 };
 
 }  // namespace trun::pool

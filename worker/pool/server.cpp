@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "transport/tcp.hpp"
-#include "transport/text.hpp"
-#include "worker/core/quiet_thread.hpp"
+#include "base/quiet_thread.hpp"
+#include "base/text.hpp"
+#include "transport/io/tcp.hpp"
 
 namespace trun::pool {
 namespace {
@@ -25,18 +25,19 @@ std::uint32_t own_number(const char* name) {
 
 }  // namespace
 
-Server::Server() : Server(Address::from_environment(), Settings::from_environment(), true) {}
+Server::Server() : Server(Address::from_environment(), PoolSettings::from_environment(), true) {}
 
 Server::Server(const Address& address) : Server(address, {}, false) {}
 
-Server::Server(const Address& address, const Settings& settings, bool in_job)
+Server::Server(const Address& address, const PoolSettings& settings, bool in_job)
     : endpoint_(address.endpoint),
       hello_{.token = address.token,
              .worker = in_job ? own_number("TRUN_WORKER") : 0,
-             .generation = in_job ? own_number("TRUN_WORKER_GENERATION") : 0},
+             .generation = in_job ? own_number("TRUN_WORKER_GENERATION") : 0,
+             .shares_memory = true},
       in_job_(in_job),
-      wear_(settings),
-      watcher_(worker::start_quiet_thread([this] { watch_long_tasks(); })) {}
+      recycle_policy_(settings),
+      watcher_(start_quiet_thread([this] { watch_long_tasks(); })) {}
 
 Server::~Server() {
   {
@@ -45,7 +46,7 @@ Server::~Server() {
   }
   closed_.notify_one();
   watcher_.join();
-  if (link_) link_->hang_up();
+  if (socket_) socket_->hang_up();
 }
 
 void Server::dial(Duration patience) {
@@ -57,15 +58,15 @@ void Server::dial(Duration patience) {
   // Dialing a local port that nobody listens at can connect a socket to itself.
   if (error == 0 && local_port(dialing_.get()) == endpoint_.port) error = ECONNREFUSED;
   if (error == 0) {
-    link_.emplace(std::move(dialing_)).allow_bodies();
-    link_->send(hello_);
+    socket_.emplace(std::move(dialing_)).allow_bodies();
+    socket_->send(hello_);
     phase_ = Phase::serving;
     return;
   }
   const Instant now = Clock::now();
   if (error == ECONNREFUSED) last_answer_ = now;
   if (now > last_answer_ + silence_max) {
-    throw Error(exit_status::host,
+    throw Error(ErrorCode::system,
                 formatted("cannot reach the pool's driver at {}: {}; check the firewall, or choose "
                           "another network with --network",
                           endpoint_.text(), errno_text(error == EAGAIN ? ETIMEDOUT : error)));
@@ -78,31 +79,60 @@ void Server::dial(Duration patience) {
 
 void Server::receive() {
   std::vector<Parcel> parcels;
-  if (!link_->receive(parcels)) phase_ = Phase::dismissed;
+  if (!socket_->receive(parcels)) phase_ = Phase::dismissed;
   try {
     for (Parcel& parcel : parcels) {
       auto message = decode_variant<ToWorker>(parcel.fields);
       if (auto* assignment = std::get_if<Assignment>(&message)) {
-        const SharedBytes shared = shared_.at(assignment->call);
-        inbox_.push_back({std::move(*assignment), std::move(parcel.body), shared});
-      } else if (const auto* given = std::get_if<Share>(&message)) {
-        shared_[given->call] = share(std::move(parcel.body));
+        auto shared = shared_.at(assignment->call);
+        inbox_.push_back(
+            {std::move(*assignment), share(std::move(parcel.body)), std::move(shared)});
+      } else if (const auto* given = std::get_if<SharedValue>(&message)) {
+        (shared_[given->call] = std::make_shared<SharedCopy>())->keep(std::move(parcel.body));
+      } else if (const auto* awaited = std::get_if<SharedAwaited>(&message)) {
+        shared_[awaited->call] = std::make_shared<SharedCopy>();
+      } else if (const auto* answer = std::get_if<SharedAnswer>(&message)) {
+        take(*answer, std::move(parcel.body));
       } else {
         shared_.erase(std::get<Forget>(message).call);
       }
     }
   } catch (const std::exception&) {
     phase_ = Phase::dismissed;
-    link_->hang_up();  // The driver then has this worker replaced.
+    socket_->hang_up();  // The driver then has this worker replaced.
   }
+}
+
+void Server::take(const SharedAnswer& answer, std::string body) {
+  const auto found = shared_.find(answer.call);
+  if (found == shared_.end()) return;
+  if (!answer.place) {
+    socket_->send(SharedHeld{answer.call, found->second->publish(std::move(body))});
+  } else if (!found->second->open(*answer.place)) {
+    socket_->send(SharedWanted{answer.call});
+  }
+}
+
+bool Server::has_work() {
+  while (!inbox_.empty() && !inbox_.front().shared->is_ready()) {
+    const Assignment& waiting = inbox_.front().assignment;
+    if (shared_.contains(waiting.call)) return false;
+    // The call was closed before its shared value came, and nobody wants the result.
+    socket_->send(Done{waiting.task, Ending::returned});
+    inbox_.pop_front();
+  }
+  return !inbox_.empty();
 }
 
 Server::Turn Server::next(Duration patience) {
   const std::scoped_lock lock(mutex_);
   if (work_) throw UsageError("finish the task before asking for the next");
-  // Not in `finish`: by now the caller has let go of the payload and the result.
-  if (std::exchange(needs_checkup_, false) && phase_ == Phase::serving && wear_.is_worn_out()) {
-    link_->send(Leaving{});
+  // The check is here and not in `finish`, because the caller has now let go of the payload and the
+  // result.
+  const bool retires = needs_checkup_ && phase_ == Phase::serving && recycle_policy_.is_due();
+  needs_checkup_ = false;
+  if (retires) {
+    socket_->send(Retiring{});
     phase_ = Phase::leaving;
     has_left_ = true;
   }
@@ -110,22 +140,27 @@ Server::Turn Server::next(Duration patience) {
     dial(patience);
   } else if (phase_ == Phase::dismissed) {
     if (has_left_ || !in_job_) return Turn::leave;
-    rest(patience);  // To exit now would only be to be started again.
-  } else if (phase_ == Phase::leaving || inbox_.empty()) {
-    if (wait_for(link_->descriptor(), POLLIN, patience)) receive();
+    rest(patience);  // A worker that exited now would only be started again.
+  } else if (phase_ == Phase::leaving || !has_work()) {
+    if (wait_for(socket_->descriptor(), POLLIN, patience)) receive();
   }
-  if (phase_ != Phase::serving || inbox_.empty()) return Turn::wait;
+  if (phase_ != Phase::serving || !has_work()) return Turn::wait;
   work_ = std::move(inbox_.front());
   inbox_.pop_front();
   work_began_ = Clock::now();
   return Turn::work;
 }
 
-void Server::finish(Ending ending, std::string_view body) {
+const Server::Work& Server::work() const {
+  if (!work_) throw UsageError("no task has begun");
+  return *work_;
+}
+
+void Server::finish(Ending ending, BodyParts body) {
   const std::scoped_lock lock(mutex_);
   if (!work_) throw UsageError("there is no task to finish");
   const auto took = static_cast<std::uint64_t>((Clock::now() - work_began_).count() / 1000);
-  link_->send(Done{work_->assignment.task, ending, took}, body);
+  socket_->send(Done{work_->assignment.task, ending, took}, body);
   work_.reset();
   needs_checkup_ = true;
 }
@@ -142,7 +177,7 @@ void Server::watch_long_tasks() {
       given.tasks.push_back(waiting.assignment.task);
       return true;
     });
-    if (!given.tasks.empty()) link_->send(given);
+    if (!given.tasks.empty()) socket_->send(given);
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "transport/descriptor.hpp"
-#include "transport/text.hpp"
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
 
 namespace trun::pool {
 namespace {
@@ -23,7 +23,7 @@ constexpr const char* quiet_name = "TRUN_POOL_QUIET";
 
 }  // namespace
 
-Environment Settings::variables() const {
+Environment PoolSettings::variables() const {
   return {{retries_name, std::to_string(retries)},
           {timeout_name, std::to_string(task_timeout.count())},
           {recycle_name, std::to_string(recycle_after)},
@@ -32,10 +32,10 @@ Environment Settings::variables() const {
           {quiet_name, quiet ? "1" : "0"}};
 }
 
-Settings Settings::from_environment() {
+PoolSettings PoolSettings::from_environment() {
   const std::uint64_t timeout = number_from_environment(timeout_name, 0);
   if (timeout > static_cast<std::uint64_t>(duration_max.count())) throw_damaged(timeout_name);
-  return {.retries = number_from_environment(retries_name, Settings().retries),
+  return {.retries = number_from_environment(retries_name, PoolSettings().retries),
           .task_timeout = Duration(timeout),
           .recycle_after = number_from_environment(recycle_name, 0),
           .rss_bytes_max = number_from_environment(rss_name, 0),

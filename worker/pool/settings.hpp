@@ -1,14 +1,14 @@
 // What `trun pool` tells its processes through their environment.
 #pragma once
 
-#include "transport/ip_address.hpp"
-#include "transport/process.hpp"
+#include "base/process.hpp"
+#include "transport/io/ip_address.hpp"
 #include "worker/pool/messages.hpp"
 
 namespace trun::pool {
 
 /// Zero turns each limit off.
-struct Settings {
+struct PoolSettings {
   std::uint64_t retries = 2;
   Duration task_timeout{};
   std::uint64_t recycle_after = 0;
@@ -17,7 +17,7 @@ struct Settings {
   bool quiet = false;
 
   [[nodiscard]] Environment variables() const;
-  [[nodiscard]] static Settings from_environment();
+  [[nodiscard]] static PoolSettings from_environment();
 };
 
 enum class Role : std::uint8_t { alone, driver, worker };
@@ -34,7 +34,7 @@ struct Address {
 
 [[nodiscard]] std::uint64_t number_from_environment(const char* name, std::uint64_t if_unset);
 
-/// A line of trun's own words on stderr.
+/// Prints a line of trun's own on stderr.
 void say(std::string_view text);
 
 }  // namespace trun::pool

@@ -27,8 +27,16 @@ typedef enum trun_format {
   TRUN_FORMAT_CSV = 2,
   TRUN_FORMAT_NPY = 3,
   TRUN_FORMAT_TAR = 4,
-  TRUN_FORMAT_PARQUET = 5 /* Needs a trun_parquet_reader, as the Python package has. */
+  TRUN_FORMAT_PARQUET = 5, /* Needs a trun_parquet_reader, as the Python package has. */
+  TRUN_FORMAT_TOKENS = 6   /* Windows of a raw file of integers, or of a flat .npy. */
 } trun_format;
+
+/* Whether a quote at the start of a CSV field makes it run to the closing quote. */
+typedef enum trun_quoting {
+  TRUN_QUOTING_AUTO = 0, /* It does, but a quote that seems to join whole rows is an error. */
+  TRUN_QUOTING_ON = 1,
+  TRUN_QUOTING_OFF = 2
+} trun_quoting;
 
 /* Records, one after another in `data`. */
 typedef struct trun_batch {
@@ -75,6 +83,16 @@ typedef struct trun_loader_options {
   const trun_parquet_reader* parquet;
   int (*interrupted)(void* context); /* Asked during long waits; nonzero ends the wait. */
   void* context;
+  trun_quoting quoting;
+  /* Lines to pass over at the start of each file of lines or CSV. If both fields are 0, a title
+   * above CSV's header is an error. */
+  int has_skip_rows;
+  uint64_t skip_rows;
+  /* The rest is for tokens. */
+  const char* dtype;     /* Such as "uint16", little-endian. NULL: as a .npy file says. */
+  uint64_t window;       /* Tokens in a record. */
+  uint64_t stride;       /* Tokens from one record's start to the next one's. 0: the window. */
+  uint64_t header_bytes; /* Before the first token of a raw file. */
 } trun_loader_options;
 
 /* The place after a global batch: the same on every rank, and valid at any world size. */
@@ -101,8 +119,15 @@ TRUN_API trun_status trun_loader_create(trun_worker* worker, const trun_loader_o
 TRUN_API trun_status trun_loader_close(trun_loader* loader);
 
 TRUN_API trun_format trun_loader_format(const trun_loader* loader);
-/* CSV's header, or the type and shape of a row of .npy, as in "('<f4', (28,28,))". Else empty. */
+/* CSV's header, or the type and shape of a row of .npy or a window of tokens, as in
+ * "('<f4', (28,28,))". Else empty. */
 TRUN_API const char* trun_loader_header(const trun_loader* loader, size_t* size);
+/* Two for each file: its name without the folder that the patterns share, and its path as this
+ * rank would open it. They last until the next call of this. */
+TRUN_API trun_status trun_loader_files(trun_loader* loader, trun_batch* names);
+/* How many batches this rank gets in a whole epoch. For lines and compressed files, all ranks must
+ * make the first call, which reads all of the data. */
+TRUN_API trun_status trun_loader_batches_per_epoch(trun_loader* loader, uint64_t* batches);
 
 /* Leaves the running epoch and begins another: at its start, or where a state that was just loaded
  * for that epoch says. It does not wait. */
@@ -120,6 +145,15 @@ TRUN_API trun_status trun_loader_leave(trun_loader* loader);
 TRUN_API trun_status trun_loader_save_state(trun_loader* loader, trun_loader_state* state);
 /* Leaves the running epoch. Refuses a state of other data, another seed or other round_bytes. */
 TRUN_API trun_status trun_loader_load_state(trun_loader* loader, const trun_loader_state* state);
+
+/* For compressed files, these bytes go with the state, and say how far the open files had been
+ * read. A state resumes without them too, by reading the epoch up to its place. They last until the
+ * loader's next call. */
+TRUN_API trun_status trun_loader_save_shards(trun_loader* loader, const char** shards,
+                                             size_t* size);
+TRUN_API trun_status trun_loader_load_state_with_shards(trun_loader* loader,
+                                                        const trun_loader_state* state,
+                                                        const char* shards, size_t size);
 
 #ifdef __cplusplus
 }

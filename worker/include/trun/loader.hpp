@@ -1,6 +1,8 @@
 // The shuffle loader for C++17 and later: a thin layer over loader.h, which has the contracts.
 #pragma once
 
+#include <optional>
+
 #include "loader.h"
 #include "trun.hpp"
 
@@ -15,6 +17,12 @@ struct LoaderOptions {
   Tail tail = Tail::pad;
   std::uint64_t round_bytes = 0;  ///< Zero is the default, 512 MiB.
   trun_format format = TRUN_FORMAT_AUTO;
+  trun_quoting quoting = TRUN_QUOTING_AUTO;
+  std::optional<std::uint64_t> skip_rows{};
+  const char* dtype = nullptr;
+  std::uint64_t window = 0;
+  std::uint64_t stride = 0;
+  std::uint64_t header_bytes = 0;
 };
 
 /// `for (const auto& batch : loader.epoch(3))` gives vectors of views, which last for one turn.
@@ -66,6 +74,13 @@ class ShuffleLoader {
     options.round_bytes = given.round_bytes;
     options.tail = static_cast<trun_tail>(given.tail);
     options.format = given.format;
+    options.quoting = given.quoting;
+    options.has_skip_rows = given.skip_rows ? 1 : 0;
+    options.skip_rows = given.skip_rows.value_or(0);
+    options.dtype = given.dtype;
+    options.window = given.window;
+    options.stride = given.stride;
+    options.header_bytes = given.header_bytes;
     trun_loader* made = nullptr;
     Worker::check(trun_loader_create(worker.handle(), &options, &made));
     handle_.reset(made);
@@ -81,6 +96,12 @@ class ShuffleLoader {
     return {text, size};
   }
 
+  [[nodiscard]] std::uint64_t batches_per_epoch() const {
+    std::uint64_t batches = 0;
+    Worker::check(trun_loader_batches_per_epoch(handle(), &batches));
+    return batches;
+  }
+
   [[nodiscard]] Epoch epoch(std::uint64_t number) {
     Worker::check(trun_loader_epoch(handle(), number));
     return Epoch(*this);
@@ -94,6 +115,18 @@ class ShuffleLoader {
   }
   void load_state_dict(const State& state) const {
     Worker::check(trun_loader_load_state(handle(), &state));
+  }
+
+  /// For compressed files, save these bytes beside the state. They make its resume quick.
+  [[nodiscard]] std::string shards() const {
+    const char* bytes = nullptr;
+    std::size_t size = 0;
+    Worker::check(trun_loader_save_shards(handle(), &bytes, &size));
+    return {bytes, size};
+  }
+  void load_state_dict(const State& state, const std::string& saved_shards) const {
+    Worker::check(trun_loader_load_state_with_shards(handle(), &state, saved_shards.data(),
+                                                     saved_shards.size()));
   }
 
  private:

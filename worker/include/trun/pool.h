@@ -21,19 +21,29 @@ typedef enum trun_pool_role {
   TRUN_POOL_WORKER = 2
 } trun_pool_role;
 
+/* A value may be given as several parts, which the other side gets joined. */
+typedef struct trun_part {
+  const void* data;
+  size_t size;
+} trun_part;
+
 typedef struct trun_map_options {
   size_t size;
-  const void* shared; /* Copied, and sent to each worker at most once. */
+  const void* shared; /* Copied, and sent to each host once, or if small to each worker. */
   size_t shared_size;
   uint64_t total; /* The number of tasks, for the progress bar. 0: not known. */
   int eager;      /* Nonzero asks for input far ahead, which suits keys and pins best. */
+  const trun_part* shared_parts; /* These follow `shared`. */
+  size_t shared_part_count;
 } trun_map_options;
 
 typedef struct trun_task_options {
   size_t size;
   const void* key; /* Tasks with equal bytes here go to one worker, in order. NULL: no key. */
   size_t key_size;
-  const char* host; /* The only host that may run it. NULL: any. */
+  const char* host;       /* The only host that may run it. NULL: any. */
+  const trun_part* parts; /* These follow the payload. */
+  size_t part_count;
 } trun_task_options;
 
 typedef enum trun_map_step {
@@ -77,6 +87,7 @@ typedef struct trun_server_event {
 typedef struct trun_pool trun_pool;
 typedef struct trun_map trun_map;
 typedef struct trun_server trun_server;
+typedef struct trun_hold trun_hold;
 
 /* NOLINTEND(readability-identifier-naming,performance-enum-size) */
 
@@ -112,7 +123,20 @@ TRUN_API trun_status trun_server_next(trun_server* server, trun_server_event* ev
  * that is too large, the task is still to be finished. */
 TRUN_API trun_status trun_server_finish(trun_server* server, int failed, const void* data,
                                         size_t size);
+/* Does the same for a result in parts, which it sends from where they are. */
+TRUN_API trun_status trun_server_finish_parts(trun_server* server, const trun_part* parts,
+                                              size_t count);
 TRUN_API void trun_server_close(trun_server* server);
+
+/* ---- Using bytes in place. ----
+ *
+ * A hold keeps the bytes of the latest event valid, and lets them be written to, until it is
+ * released. It may outlive the map or the server, and any thread may release it. */
+
+TRUN_API trun_status trun_map_hold_result(trun_map* map, trun_hold** hold);
+TRUN_API trun_status trun_server_hold_payload(trun_server* server, trun_hold** hold);
+TRUN_API trun_status trun_server_hold_shared(trun_server* server, trun_hold** hold);
+TRUN_API void trun_hold_release(trun_hold* hold);
 
 #ifdef __cplusplus
 }

@@ -167,17 +167,20 @@ class Pool {
  private:
   static void submit(trun_map* map, const std::optional<TaskInput>& input) {
     if (!input) return pool_detail::check(trun_map_end_input(map));
-    const trun_task_options options{sizeof options, input->key ? input->key->data() : nullptr,
+    const trun_task_options options{sizeof options,
+                                    input->key ? input->key->data() : nullptr,
                                     input->key ? input->key->size() : 0,
-                                    input->host ? input->host->c_str() : nullptr};
+                                    input->host ? input->host->c_str() : nullptr,
+                                    nullptr,
+                                    0};
     pool_detail::check(
         trun_map_submit(map, input->payload.data(), input->payload.size(), &options));
   }
 
   void run(std::string_view shared, std::size_t total, const Source& source,
            const OnResult& on_result, const OnError& on_error) const {
-    const trun_map_options options{sizeof options, std::data(shared), shared.size(), total,
-                                   total > 0 ? 1 : 0};
+    const trun_map_options options{
+        sizeof options, std::data(shared), shared.size(), total, total > 0 ? 1 : 0, nullptr, 0};
     const auto map = pool_detail::make<trun_map>(trun_map_open, handle_, &options);
     trun_map_event event{};
     event.size = sizeof event;

@@ -1,7 +1,7 @@
 /* trun's worker library: a rank's identity and its collectives. docs/library.md is the manual.
  *
- * A worker takes one call at a time, in the process that made it. Every call returns when its work
- * is done. All ranks make the same collective calls in the same order. */
+ * A worker takes one call at a time, in the process that made it. A call returns when its work
+ * is done, unless it has `no_wait`. All ranks make the same collective calls in the same order. */
 #ifndef TRUN_TRUN_H
 #define TRUN_TRUN_H
 
@@ -29,7 +29,7 @@ typedef enum trun_status {
 } trun_status;
 
 typedef enum trun_backend {
-  TRUN_BACKEND_AUTO = 0, /* NCCL if every rank has a GPU of its own. */
+  TRUN_BACKEND_AUTO = 0, /* NCCL, from its first use, if every rank has a GPU of its own. */
   TRUN_BACKEND_CPU = 1,
   TRUN_BACKEND_NCCL = 2
 } trun_backend;
@@ -78,6 +78,10 @@ typedef struct trun_call_options {
   double timeout; /* Seconds. 0: the worker's. INFINITY: none. */
   void* stream;   /* The cudaStream_t on which GPU memory is ready, and is to be used. */
   trun_memory memory;
+  void* output_stream; /* If the output is in use on another stream: that one. */
+  /* Nonzero: a call on GPU memory is only queued on the stream, and the ranks do not compare their
+   * calls first. Every rank of the call must choose alike. See trun_synchronize. */
+  int no_wait;
 } trun_call_options;
 
 typedef struct trun_worker trun_worker;
@@ -95,6 +99,9 @@ TRUN_API const int* trun_error_ranks(size_t* count);
 TRUN_API trun_status trun_worker_create(const trun_worker_options* options, trun_worker** worker);
 /* Frees the worker, unless another call on it is running. Does nothing for NULL, or in a fork. */
 TRUN_API trun_status trun_worker_close(trun_worker* worker);
+/* The same for a rank that is failing: it waits neither for queued calls nor for NCCL to deliver.
+ */
+TRUN_API trun_status trun_worker_abort(trun_worker* worker);
 
 TRUN_API int trun_rank(const trun_worker* worker);
 TRUN_API int trun_world_size(const trun_worker* worker);
@@ -110,6 +117,9 @@ TRUN_API const char* trun_backend_name(const trun_worker* worker); /* "cpu" or "
 
 TRUN_API trun_status trun_barrier(trun_worker* worker, const char* name,
                                   const trun_call_options* options);
+/* Says that this rank's part of a save is complete. It returns once all ranks have said so, and the
+ * job's checkpoint folder may be changed again. */
+TRUN_API trun_status trun_checkpoint(trun_worker* worker, const trun_call_options* options);
 /* Every rank gets a list of one item: the root's. */
 TRUN_API trun_status trun_broadcast_object(trun_worker* worker, const void* data, size_t size,
                                            int root, trun_bytes_list** result,
@@ -165,6 +175,14 @@ TRUN_API trun_status trun_recv(trun_worker* worker, void* output, size_t count, 
 TRUN_API trun_status trun_sendrecv(trun_worker* worker, const void* input, void* output,
                                    size_t count, trun_type type, int to, int from,
                                    const trun_call_options* options);
+
+/* Waits for the calls that had `no_wait`, and returns their error. Until then their results may be
+ * wrong, even if the stream is done. It also waits for graphs and NCCL calls of the program's own
+ * on `options->stream`. It involves no other rank. */
+TRUN_API trun_status trun_synchronize(trun_worker* worker, const trun_call_options* options);
+/* Gives the ncclComm_t of all ranks, which is non-blocking unless NCCL_COMM_BLOCKING is 1. The
+ * worker frees it when it closes or breaks. If NCCL has not started, all ranks must call this. */
+TRUN_API trun_status trun_nccl_comm(trun_worker* worker, void** comm);
 
 #ifdef __cplusplus
 }

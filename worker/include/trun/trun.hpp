@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <exception>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -15,6 +16,8 @@
 #include <vector>
 
 #include "trun.h"
+
+struct ncclComm;
 
 namespace trun {
 inline namespace v1 {
@@ -75,6 +78,7 @@ using Seconds = std::chrono::duration<double>;
 struct Options {
   std::optional<Seconds> timeout{};  ///< The worker's if absent; zero is none.
   void* stream = nullptr;            ///< The cudaStream_t, for GPU memory.
+  bool wait = true;  ///< If not, a call on GPU memory is only queued; see `synchronize`.
 };
 
 /// A rank. It is ready once constructed, and cannot be copied.
@@ -110,6 +114,8 @@ class Worker {
   void barrier(const std::string& name = "", const Options& options = {}) const {
     call(trun_barrier, options, name.c_str());
   }
+  /// This rank's part of a save is complete. Returns once the files may be changed again.
+  void checkpoint(const Options& options = {}) const { call(trun_checkpoint, options); }
   [[nodiscard]] std::string broadcast_object(std::string_view bytes, int root = 0,
                                              const Options& options = {}) const {
     return collect(trun_broadcast_object, options, bytes, root).front();
@@ -186,11 +192,22 @@ class Worker {
     call(trun_sendrecv, options, input, output, count, type_of<T>(), to, from);
   }
 
+  /// Waits for the queued calls, and throws their error.
+  void synchronize(const Options& options = {}) const { call(trun_synchronize, options); }
+  /// Returns the ncclComm_t of all ranks, which the Worker still owns.
+  [[nodiscard]] ::ncclComm* nccl_comm() const {
+    void* comm = nullptr;
+    check(trun_nccl_comm(handle(), &comm));
+    return static_cast<::ncclComm*>(comm);
+  }
+
  private:
   friend class ShuffleLoader;
 
   struct Free {
-    void operator()(trun_worker* worker) const { trun_worker_close(worker); }
+    void operator()(trun_worker* worker) const {
+      std::uncaught_exceptions() > 0 ? trun_worker_abort(worker) : trun_worker_close(worker);
+    }
     void operator()(trun_bytes_list* list) const { trun_bytes_list_free(list); }
   };
 
@@ -213,8 +230,9 @@ class Worker {
 
   template <class Function, class... Arguments>
   void call(Function function, const Options& options, Arguments... arguments) const {
-    const trun_call_options plain{sizeof plain, seconds_of(options.timeout), options.stream,
-                                  TRUN_MEMORY_AUTO};
+    const trun_call_options plain{sizeof plain,   seconds_of(options.timeout),
+                                  options.stream, TRUN_MEMORY_AUTO,
+                                  nullptr,        options.wait ? 0 : 1};
     check(function(handle(), arguments..., &plain));
   }
 

@@ -7,9 +7,11 @@ import math
 import sys
 from typing import Any, NamedTuple
 
+from . import _dlpack
 from ._errors import UsageError
 
 UINT8 = 1
+LEGACY_STREAM = 1  # This is CUDA's other handle for the default stream, 0.
 _NAMES = ["int8", "uint8", "int32", "uint32", "int64", "uint64"]
 _NAMES += ["float16", "float32", "float64", "bfloat16"]
 _TYPES = {name: number for number, name in enumerate(_NAMES)}
@@ -73,6 +75,8 @@ def _of_buffer(array: Any) -> Memory:
     try:
         view = memoryview(array)
     except TypeError:
+        if hasattr(array, "__dlpack__"):
+            return _of_dlpack(array)
         raise UsageError(
             f"a {type(array).__name__} is not a buffer; pass a NumPy array or a tensor, or use "
             "broadcast_object, gather_object or allgather_object"
@@ -118,12 +122,29 @@ def _of_tensor(torch: Any, tensor: Any, device: int | None) -> Memory:
     return _describe(tensor.data_ptr(), shape, name, tensor.element_size(), False, stream, tensor)
 
 
+def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...], unit: int) -> bool:
+    return all(
+        shape[axis] <= 1 or stride == unit * math.prod(shape[axis + 1 :])
+        for axis, stride in enumerate(strides)
+    )
+
+
+def _of_dlpack(array: Any) -> Memory:
+    tensor = _dlpack.borrow(array, LEGACY_STREAM)
+    if not _is_contiguous(tensor.shape, tensor.strides, 1):
+        raise _strided("its own library")
+    stream = 0 if tensor.is_on_gpu else None
+    layout = (tensor.address, tensor.shape, tensor.type_name, tensor.item_bytes)
+    return _describe(*layout, False, stream, tensor.capsule)
+
+
 def _of_cuda_array(array: Any, facts: dict[str, Any]) -> Memory:
     shape = tuple(facts["shape"])
     order, kind, item_bytes = facts["typestr"][0], facts["typestr"][1], int(facts["typestr"][2:])
-    for axis, stride in enumerate(facts.get("strides") or ()):
-        if shape[axis] > 1 and stride != item_bytes * math.prod(shape[axis + 1 :]):
-            raise _strided("cupy.ascontiguousarray")
+    if not _is_contiguous(shape, facts.get("strides") or (), item_bytes):
+        raise _strided("cupy.ascontiguousarray")
+    if facts.get("mask") is not None:
+        raise UsageError("the array has a mask, which would be lost; pass its data and mask apart")
     name = (
         f"{_KINDS[kind]}{item_bytes * 8}" if kind in _KINDS and order != ">" else facts["typestr"]
     )
@@ -136,6 +157,13 @@ def _of_cuda_array(array: Any, facts: dict[str, Any]) -> Memory:
 def _torch_of(array: Any) -> Any:
     torch: Any = sys.modules.get("torch")
     return torch if isinstance(array, getattr(torch, "Tensor", ())) else None
+
+
+def current_stream(device: int | None) -> int:
+    torch: Any = sys.modules.get("torch")
+    if device is None or torch is None or not torch.cuda.is_initialized():
+        return 0
+    return int(torch.cuda.current_stream(device).cuda_stream)
 
 
 def memory_of(array: Any, device: int | None, *, written: bool) -> Memory:

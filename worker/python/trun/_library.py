@@ -24,7 +24,14 @@ class WorkerOptions(ctypes.Structure):
 
 
 class CallOptions(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("timeout", c_double), ("stream", c_void_p), ("memory", c_int))
+    _fields_ = (
+        ("size", c_size_t),
+        ("timeout", c_double),
+        ("stream", c_void_p),
+        ("memory", c_int),
+        ("output_stream", c_void_p),
+        ("no_wait", c_int),
+    )
 
 
 def _load() -> ctypes.CDLL:
@@ -43,6 +50,7 @@ def _declare(library: ctypes.CDLL) -> None:
     buffers = (pointer, pointer, pointer, size, number)
     for name, parameters in {
         "barrier": (pointer, c_char_p),
+        "checkpoint": (pointer,),
         "broadcast_object": (*data, number, pointer),
         "gather_object": (*data, number, pointer),
         "allgather_object": (*data, pointer),
@@ -56,6 +64,7 @@ def _declare(library: ctypes.CDLL) -> None:
         "send": (*data, number, number),
         "recv": (*data, number, number),
         "sendrecv": (*buffers, number, number),
+        "synchronize": (pointer,),
     }.items():
         getattr(library, "trun_" + name).argtypes = (*parameters, POINTER(CallOptions))
     for name in ("version", "error_message", "backend_name"):

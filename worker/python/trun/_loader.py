@@ -35,6 +35,24 @@ def _choice(name: str, value: str | None, choices: tuple[str | None, ...]) -> in
     return choices.index(value)
 
 
+def _quoting(value: bool | None) -> int:
+    # The csv module's constants would be misread: its QUOTE_MINIMAL equals False.
+    if value is not None and not isinstance(value, bool):
+        raise UsageError(f"quoting is {value!r}; it must be True or False")
+    return abi.QUOTINGS.index(value)
+
+
+def _type_name(dtype: Any) -> bytes | None:
+    if dtype is None:
+        return None
+    try:
+        import numpy
+
+        return str(numpy.dtype(dtype)).encode()
+    except (ImportError, TypeError):
+        return str(dtype).encode()  # The library words the refusal.
+
+
 def _patterns(files: Pattern | Iterable[Pattern]) -> list[bytes]:
     given = [files] if isinstance(files, (str, bytes, os.PathLike)) else files
     try:
@@ -61,8 +79,12 @@ class ShuffleLoader:
     A round of `round_bytes` is shuffled over all ranks; a rank holds its share of two or three.
     `format` overrides what the files' names say.
 
-    A batch is a list of bytes, or an array for .npy. With `as_dicts`, a tar or Parquet record is a
-    dict. `header` is that of CSV files, and None otherwise.
+    Lines, CSV and tar may be compressed with gzip or zstd. `skip_rows` passes over the first lines
+    of each file, and `quoting=False` takes CSV's quotes for text. `format="tokens"` cuts files of
+    integers into records of `window` tokens, `stride` apart. A raw file also needs a `dtype`.
+
+    A batch is a list of bytes, or an array for .npy and tokens. With `as_dicts`, a tar or Parquet
+    record is a dict. `header` is that of CSV files, and None otherwise.
     """
 
     def __init__(
@@ -74,8 +96,14 @@ class ShuffleLoader:
         tail: Literal["pad", "drop", "exact"] = "pad",
         *,
         round_bytes: int = 512 << 20,
-        format: Literal["lines", "csv", "npy", "tar", "parquet"] | None = None,
+        format: Literal["lines", "csv", "npy", "tar", "parquet", "tokens"] | None = None,
         as_dicts: bool = False,
+        quoting: bool | None = None,
+        skip_rows: int | None = None,
+        dtype: Any = None,
+        window: int | None = None,
+        stride: int | None = None,
+        header_bytes: int = 0,
     ) -> None:
         if not isinstance(worker, Worker):
             raise UsageError("the first argument of a ShuffleLoader is a trun.Worker")
@@ -86,7 +114,7 @@ class ShuffleLoader:
         self._raised: list[BaseException] = []
         watch = watch_signals(self._raised)
         next(watch)
-        reader = Reader(bool(as_dicts), self._raised)
+        self._reader = reader = Reader(bool(as_dicts), self._raised)
         self._options = abi.Options(
             size=ctypes.sizeof(abi.Options),
             patterns=(ctypes.c_char_p * len(patterns))(*patterns),
@@ -98,6 +126,13 @@ class ShuffleLoader:
             format=_choice("format", format, abi.FORMATS),
             parquet=ctypes.pointer(reader.struct),
             interrupted=Interrupted(watch.send),
+            quoting=_quoting(quoting),
+            has_skip_rows=skip_rows is not None,
+            skip_rows=0 if skip_rows is None else _number("skip_rows", skip_rows),
+            dtype=_type_name(dtype),
+            window=0 if window is None else _number("window", window, 1),
+            stride=0 if stride is None else _number("stride", stride, 1),
+            header_bytes=_number("header_bytes", header_bytes),
         )
         self._handle = handle = ctypes.c_void_p()
         worker._claim()
@@ -113,10 +148,16 @@ class ShuffleLoader:
 
         self._state = abi.State(_STATE_SIZE)
         self._call(c.trun_loader_save_state, ctypes.byref(self._state))
-        found = abi.FORMATS[c.trun_loader_format(handle)]
+        self._own_digest = self._state.data_digest
+        self._shards = b""  # Where the open compressed files stood at the start of the round.
+        self._format = found = abi.FORMATS[c.trun_loader_format(handle)]
         header: bytes = c.trun_loader_header(handle, None)
         self.header: bytes | None = header if found == "csv" and header else None
         try:
+            if found == "parquet":
+                names = abi.Batch()
+                self._call(c.trun_loader_files, ctypes.byref(names))
+                reader.find_labels(batches.as_bytes(names))
             self._convert = batches.converter(handle, found, header, as_dicts)
         except BaseException:
             self.close()
@@ -129,20 +170,31 @@ class ShuffleLoader:
         """
         self._call(c.trun_loader_epoch, _number("the epoch", number))
         self._call(c.trun_loader_save_state, ctypes.byref(self._state))
+        self._fetch_shards()
         self._walk = object()
         iterator = self._batches(self._walk)
         next(iterator)  # From here on, dropping it leaves the epoch.
         return iterator
+
+    def batches_per_epoch(self) -> int:
+        """How many batches this rank gets in a whole epoch.
+
+        For lines and compressed files, all ranks must make the first call, which reads the data.
+        """
+        count = ctypes.c_uint64()
+        self._call(c.trun_loader_batches_per_epoch, ctypes.byref(count))
+        return count.value
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the latest batch: the same on every rank, so any one may save it."""
         state = abi.State.from_buffer_copy(self._state)
         numbers = {name: getattr(state, name) for name in abi.STATE_NUMBERS}
         # Some readers of JSON round large numbers.
-        return {
+        saved = {
             name: f"{number:#x}" if name.endswith("digest") or number >= 2**53 else number
             for name, number in numbers.items()
         }
+        return {**saved, "shards": self._shards.hex()} if self._shards else saved
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next call of `epoch(state["epoch"])` go on from there, at any world size."""
@@ -158,9 +210,17 @@ class ShuffleLoader:
             setattr(loaded, name, number)
             if loaded.version != self._state.version:
                 break  # Its other keys may be anything; the library words the refusal.
-        self._call(c.trun_loader_load_state, ctypes.byref(loaded))
+        try:
+            shards = bytes.fromhex(state.get("shards", ""))
+        except (TypeError, ValueError):
+            raise UsageError("the state's 'shards' are damaged; leave them out") from None
+        self._call(c.trun_loader_load_state_with_shards, ctypes.byref(loaded), shards, len(shards))
         self._walk = None
-        self._state = loaded
+        self._state, self._shards = loaded, shards
+        # A state of trun 0.1 may have chosen that version's reading of the files.
+        self._reader.adds_labels = loaded.data_digest == self._own_digest
+        if self._format == "csv":
+            self.header = c.trun_loader_header(self._handle, None) or None
 
     def close(self) -> None:
         """Frees the memory and the links. Closing the Worker does this too."""
@@ -185,6 +245,7 @@ class ShuffleLoader:
     def _batches(self, walk: object) -> Iterator[Any]:
         batch = abi.Batch()
         into, state = ctypes.byref(batch), ctypes.byref(self._state)
+        shards_round = None
         try:
             yield None
             while True:
@@ -193,6 +254,9 @@ class ShuffleLoader:
                     if self._walk is not walk:
                         raise UsageError("a later epoch() or load_state_dict() ended this epoch")
                     self._check(c.trun_loader_next(self._open_handle(), into, state))
+                    if shards_round != self._state.round:
+                        shards_round = self._state.round
+                        self._fetch_shards()
                     if not batch.count:
                         return
                     records = self._convert(batch)
@@ -203,6 +267,12 @@ class ShuffleLoader:
             if self._walk is walk:
                 with contextlib.suppress(UsageError):
                     self._call(c.trun_loader_leave)
+
+    def _fetch_shards(self) -> None:
+        data, size = ctypes.c_void_p(), ctypes.c_size_t()
+        handle = self._open_handle()
+        self._check(c.trun_loader_save_shards(handle, ctypes.byref(data), ctypes.byref(size)))
+        self._shards = ctypes.string_at(data, size.value)
 
     def _open_handle(self) -> ctypes.c_void_p | None:
         return self._handle if self._finalizer.alive else None

@@ -8,7 +8,8 @@ from ctypes import POINTER, c_char, c_char_p, c_int, c_size_t, c_uint32, c_uint6
 from ._library import Interrupted, c
 
 TAILS = ("pad", "drop", "exact")
-FORMATS = (None, "lines", "csv", "npy", "tar", "parquet")
+FORMATS = (None, "lines", "csv", "npy", "tar", "parquet", "tokens")
+QUOTINGS = (None, True, False)
 STATE_NUMBERS = ["version", "seed", "round_bytes", "data_digest"]
 STATE_NUMBERS += ["epoch", "round", "offset", "round_digest"]
 
@@ -59,6 +60,13 @@ class Options(ctypes.Structure):
         ("parquet", POINTER(ParquetReader)),
         ("interrupted", Interrupted),
         ("context", c_void_p),
+        ("quoting", c_int),
+        ("has_skip_rows", c_int),
+        ("skip_rows", c_uint64),
+        ("dtype", c_char_p),
+        ("window", c_uint64),
+        ("stride", c_uint64),
+        ("header_bytes", c_uint64),
     )
 
 
@@ -67,4 +75,5 @@ class State(ctypes.Structure):
 
 
 c.trun_loader_epoch.argtypes = (c_void_p, c_uint64)
+c.trun_loader_load_state_with_shards.argtypes = (c_void_p, c_void_p, c_char_p, c_size_t)
 c.trun_loader_header.restype = c_char_p

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import array
-import base64
 import ctypes
-import json
 import os
 import pickle
 import threading
@@ -13,20 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _loader_abi as abi
+from ._parquet_values import labels_of, rows_of, to_json
 
 # Rows are Python objects for a moment, which are far larger than their bytes.
 _ROWS_AT_ONCE = 1024
 # What a value takes as a record, beyond its bytes in the file. The global order rests on this.
 _VALUE_OVERHEAD = 16
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return str(value.isoformat() if hasattr(value, "isoformat") else value)
-
-
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_text).encode
 
 
 def _open(path: bytes) -> Any:
@@ -49,6 +39,8 @@ class Reader:
 
     def __init__(self, as_dicts: bool, raised: list[BaseException]) -> None:
         self.thread: int | None = None  # The one that last read a row group.
+        self.adds_labels = True
+        self._labels: dict[bytes, dict[str, Any]] = {}
         self._as_dicts = as_dicts
         self._raised = raised
         self._lent: Any = None  # What the library is looking at.
@@ -59,6 +51,10 @@ class Reader:
             survey=abi.SurveyParquet(self._guarded(self._survey)),
             read=abi.ReadParquet(self._guarded(self._read)),
         )
+
+    def find_labels(self, files: list[bytes]) -> None:
+        """Takes each file's name and its path, as trun_loader_files gives them."""
+        self._labels = dict(zip(files[1::2], labels_of(list(map(os.fsdecode, files[::2])))))
 
     def _guarded(self, action: Callable[..., None]) -> Callable[..., int | None]:
         def call(_context: object, *arguments: Any) -> int | None:
@@ -92,9 +88,12 @@ class Reader:
         if self._latest[0] != path:
             self._latest = (path, _open(path))
         data, sizes = bytearray(), array.array("I")
+        labels = self._labels.get(path, {}) if self.adds_labels else {}
         for part in self._latest[1].iter_batches(_ROWS_AT_ONCE, [group], use_threads=False):
-            for row in part.to_pylist():
-                record = pickle.dumps(row, 5) if self._as_dicts else _to_json(row).encode()
+            for row in rows_of(part):
+                for name, label in labels.items():
+                    row.setdefault(name, label)
+                record = pickle.dumps(row, 5) if self._as_dicts else to_json(row).encode()
                 data += record
                 sizes.append(len(record))
         self._lent = (data, sizes)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import os
+import pickle
+import signal
 import sys
 import threading
 import weakref
@@ -20,15 +23,15 @@ from ._pool_library import (
     MapOptions,
     TaskOptions,
     check,
-    dump,
-    load,
 )
+from ._pool_values import Packed, unpack
 from ._pool_worker import KEY_NUMBER_BYTES, Server, Task
 
 T = TypeVar("T")
 
 _SUBMIT, _OUTCOME, _FINISHED = 1, 2, 3
 _END = object()
+_OWNER_VARIABLE = "TRUN_POOL_PID"
 
 
 class Pool:
@@ -115,7 +118,7 @@ class Pool:
             with self._lock:
                 if key not in self._keys:
                     number = len(self._keys).to_bytes(KEY_NUMBER_BYTES, "little")
-                    self._keys[key] = number + dump(key)
+                    self._keys[key] = number + pickle.dumps(key, 5)
                 return self._keys[key]
         except Exception as error:
             raise UsageError(
@@ -129,9 +132,9 @@ class Pool:
         return None if host is None else host.encode()
 
 
-def _dump_input(value: object, what: str, index: object = "") -> bytes:
+def _dump_input(value: object, what: str, index: object = "") -> Packed:
     try:
-        return dump(value)
+        return Packed(value)
     except Exception as error:
         raise UsageError(f"{what}{index} cannot be pickled: {error}") from error
 
@@ -167,7 +170,15 @@ class Call:
         self._event_place = ctypes.byref(self._event)
 
         data = _dump_input(shared, "`shared`")
-        options = MapOptions(ctypes.sizeof(MapOptions), data, len(data), total or 0, eager)
+        options = MapOptions(
+            ctypes.sizeof(MapOptions),
+            data.whole,
+            len(data.whole),
+            total or 0,
+            eager,
+            data.parts,
+            data.count,
+        )
         self._handle = ctypes.c_void_p()
         with pool._lock:
             check(c.trun_map_open(pool._handle, ctypes.byref(options), ctypes.byref(self._handle)))
@@ -204,7 +215,11 @@ class Call:
     def _result(self) -> tuple[int, Any, bool]:
         event = self._event
         try:
-            return event.index, load(event.data, event.data_size), False
+            return (
+                event.index,
+                unpack(event.data, event.data_size, c.trun_map_hold_result, self._handle),
+                False,
+            )
         except Exception as error:
             reason = f"the driver cannot unpickle its result: {error!r}".encode(errors="replace")
             return self._failure(
@@ -223,8 +238,12 @@ class Call:
             payload = next(self._payloads, _END)
             if payload is not _END:
                 data = _dump_input(payload, "payload ", self._submitted)
-                options = None if self._is_plain else ctypes.byref(self._task_options())
-                check(c.trun_map_submit(self._handle, data, len(data), options))
+                options = (
+                    None
+                    if self._is_plain and not data.count
+                    else ctypes.byref(self._task_options(data))
+                )
+                check(c.trun_map_submit(self._handle, data.whole, len(data.whole), options))
                 self._submitted += 1
                 return
         except Exception as error:
@@ -233,14 +252,21 @@ class Call:
             self._input_error = error  # The results of the input before it come first.
         check(c.trun_map_end_input(self._handle))
 
-    def _task_options(self) -> TaskOptions:
+    def _task_options(self, payload: Packed) -> TaskOptions:
         try:
             key, host = next(self._keys), next(self._hosts)
         except StopIteration:
             raise UsageError(f"the keys or hosts ended before payload {self._submitted}") from None
         data = self._pool._encode_key(key)
         size = ctypes.sizeof(TaskOptions)
-        return TaskOptions(size, data, len(data or b""), self._pool._encode_host(host))
+        return TaskOptions(
+            size,
+            data,
+            len(data or b""),
+            self._pool._encode_host(host),
+            payload.parts,
+            payload.count,
+        )
 
 
 class Results(Iterator[Any]):
@@ -265,6 +291,24 @@ class Results(Iterator[Any]):
         self._call.close()
 
 
+def _refuse_unguarded_import() -> None:
+    """A process that multiprocessing spawns imports the main module, and must not join the pool."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if not (multiprocessing and getattr(multiprocessing.current_process(), "_inheriting", False)):
+        os.environ[_OWNER_VARIABLE] = str(os.getpid())
+        return
+    print(
+        "trun: a process that multiprocessing started has imported this program and reached "
+        'run_pool again; put the call under: if __name__ == "__main__":',
+        file=sys.stderr,
+        flush=True,
+    )
+    # The pool's process might miss this one's end, or start another for ever.
+    if owner := os.environ.get(_OWNER_VARIABLE):
+        os.kill(int(owner), signal.SIGTERM)
+    os._exit(2)
+
+
 def run_pool(driver: Callable[[Pool], T], worker: Callable[[Task], object]) -> T:
     """Takes this process's role in `trun pool`.
 
@@ -276,6 +320,7 @@ def run_pool(driver: Callable[[Pool], T], worker: Callable[[Task], object]) -> T
             raise UsageError(
                 f"{name} is {function!r}; pass the function itself, without calling it"
             )
+    _refuse_unguarded_import()
     role = c.trun_pool_own_role()
     if role == WORKER:
         Server(worker, None).serve()

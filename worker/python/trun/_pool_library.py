@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import pickle
 from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any
 
 from ._library import c, last_error
 
 ALONE, DRIVER, WORKER = range(3)
 TASK_FAILED = 8
-_COPIED_BYTES_MAX = 1 << 16
+
+
+class Part(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t))
 
 
 class MapOptions(ctypes.Structure):
@@ -21,11 +22,20 @@ class MapOptions(ctypes.Structure):
         ("shared_size", c_size_t),
         ("total", c_uint64),
         ("eager", c_int),
+        ("shared_parts", ctypes.POINTER(Part)),
+        ("shared_part_count", c_size_t),
     )
 
 
 class TaskOptions(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("key", c_char_p), ("key_size", c_size_t), ("host", c_char_p))
+    _fields_ = (
+        ("size", c_size_t),
+        ("key", c_char_p),
+        ("key_size", c_size_t),
+        ("host", c_char_p),
+        ("parts", ctypes.POINTER(Part)),
+        ("part_count", c_size_t),
+    )
 
 
 class MapEvent(ctypes.Structure):
@@ -60,21 +70,9 @@ c.trun_pool_host.argtypes = (c_void_p, c_size_t)
 c.trun_pool_host.restype = c_char_p
 c.trun_map_submit.argtypes = (c_void_p, c_char_p, c_size_t, c_void_p)
 c.trun_server_finish.argtypes = (c_void_p, c_int, c_char_p, c_size_t)
+c.trun_server_finish_parts.argtypes = (c_void_p, c_void_p, c_size_t)
 
 
 def check(status: int) -> None:
     if status:
         raise last_error(status)
-
-
-def dump(value: object) -> bytes:
-    return pickle.dumps(value, 5)  # One protocol, whatever Python each host has.
-
-
-def load(address: int, size: int) -> Any:
-    """Unpickles from the library's memory."""
-    if size <= _COPIED_BYTES_MAX:
-        return pickle.loads(ctypes.string_at(address, size))
-    # ctypes keeps every array type that it makes, so sizes are rounded to a few.
-    room = (ctypes.c_char * (1 << size.bit_length())).from_address(address)
-    return pickle.loads(memoryview(room)[:size])

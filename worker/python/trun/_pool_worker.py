@@ -10,7 +10,8 @@ from typing import Any
 
 from ._errors import Error
 from ._library import c
-from ._pool_library import ServerEvent, check, dump, load
+from ._pool_library import ServerEvent, check
+from ._pool_values import Packed, unpack
 
 # A key is its number in the driver, in this many bytes, and then its pickle.
 KEY_NUMBER_BYTES = 8
@@ -71,7 +72,10 @@ class Server:
     def _run(self) -> None:
         try:
             result = _dump_result(self._function(self._read_task()))
-            check(c.trun_server_finish(self._handle, 0, result, len(result)))
+            if result.count:
+                check(c.trun_server_finish_parts(self._handle, result.parts, result.count))
+            else:
+                check(c.trun_server_finish(self._handle, 0, result.whole, len(result.whole)))
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -84,7 +88,9 @@ class Server:
         event = self._event
         if event.map != self._shared_map:
             self._shared_map, self._shared = 0, None  # So that two models are never held at once.
-            self._shared = load(event.shared, event.shared_size)
+            self._shared = unpack(
+                event.shared, event.shared_size, c.trun_server_hold_shared, self._handle
+            )
             self._shared_map = event.map
         key = state = None
         if event.key:
@@ -93,12 +99,14 @@ class Server:
             if number not in self._keys:
                 self._keys[number] = (pickle.loads(data[KEY_NUMBER_BYTES:]), {})
             key, state = self._keys[number]
-        payload = load(event.payload, event.payload_size)
+        payload = unpack(
+            event.payload, event.payload_size, c.trun_server_hold_payload, self._handle
+        )
         return Task(payload, self._shared, key, state, event.attempt)
 
 
-def _dump_result(result: object) -> bytes:
+def _dump_result(result: object) -> Packed:
     try:
-        return dump(result)
+        return Packed(result)
     except Exception as error:
         raise Error(f"the task's result cannot be pickled: {error}") from None

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Literal, NoReturn, TypeVar
 
-from ._arrays import Memory, memory_of, new_like
+from ._arrays import LEGACY_STREAM, Memory, current_stream, memory_of, new_like
 from ._errors import UsageError
 from ._library import (
     CallOptions,
@@ -36,6 +36,19 @@ _OPTIONS_SIZE = ctypes.sizeof(CallOptions)
 
 def _seconds(timeout: float | None) -> float:
     return 0.0 if timeout is None else float(timeout) or math.inf
+
+
+def _options(timeout: float | None) -> CallOptions:
+    return CallOptions(_OPTIONS_SIZE, _seconds(timeout), None, _HOST)
+
+
+def _options_for(
+    timeout: float | None, wait: bool, data: Memory, out: Memory | None = None
+) -> CallOptions:
+    if data.stream is None:
+        return _options(timeout)
+    other = (out.stream or LEGACY_STREAM) if out and out.stream != data.stream else None
+    return CallOptions(_OPTIONS_SIZE, _seconds(timeout), data.stream, _GPU, other, not wait)
 
 
 def _op(name: str) -> int:
@@ -61,7 +74,8 @@ class Worker:
 
     `backend` is "nccl" or "cpu"; by default NCCL if every rank has a GPU of its own.
     Timeouts are in seconds: None is the Worker's, or else the job's, and 0 is none.
-    Arrays are NumPy's, torch's, CuPy's or any other contiguous buffer.
+    Arrays are NumPy's, torch's, CuPy's or any other contiguous buffer. With `wait=False`, a call on
+    GPU memory is only queued on the array's stream; see `synchronize`.
     """
 
     def __init__(
@@ -98,6 +112,9 @@ class Worker:
 
     def close(self) -> None:
         """Closes its loaders too. Does nothing the second time, or in a fork."""
+        self._close(c.trun_worker_close)
+
+    def _close(self, function: Any) -> None:
         if os.getpid() != self._pid:
             return
         for loader in list(self._loaders):
@@ -107,7 +124,7 @@ class Worker:
         try:
             handle, self._handle = self._handle, ctypes.c_void_p()
             if self._finalizer.detach():
-                c.trun_worker_close(handle)
+                function(handle)
         finally:
             self._lock.release()
 
@@ -115,7 +132,12 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        error = _[1] if len(_) > 1 else None
+        # A rank that is failing waits for no other, so that its traceback is shown at once.
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self.close()
+        else:
+            self._close(c.trun_worker_abort)
 
     def __reduce_ex__(self, _: object) -> NoReturn:
         raise TypeError("a trun.Worker cannot be copied or pickled; pass on its rank instead")
@@ -131,7 +153,14 @@ class Worker:
     def barrier(self, name: str = "", timeout: float | None = None) -> None:
         if "\0" in name:
             raise UsageError("a barrier's name cannot hold a NUL character")
-        self._call(c.trun_barrier, timeout, None, name.encode())
+        self._call(c.trun_barrier, _options(timeout), name.encode())
+
+    def checkpoint(self, timeout: float | None = None) -> None:
+        """Says that this rank's part of a save is complete. Every rank must call it.
+
+        It returns once the files in the job's --checkpoints folder may be changed again.
+        """
+        self._call(c.trun_checkpoint, _options(timeout))
 
     def broadcast_object(self, value: T, root: int = 0, timeout: float | None = None) -> T:
         """Returns the root's value on every rank."""
@@ -168,41 +197,71 @@ class Worker:
             labels[data] = label if twin is None else labels[twin]
         if len(set(labels.values())) > 1:  # The library words the error, and tells the launcher.
             own = labels[items[self.rank]].encode(errors="replace")
-            self._call(c.trun_consensus, timeout, None, own, len(own), None)
+            self._call(c.trun_consensus, _options(timeout), own, len(own), None)
         return value
 
-    def allreduce(self, array: T, op: Op = "sum", timeout: float | None = None) -> T:
+    def allreduce(
+        self, array: T, op: Op = "sum", timeout: float | None = None, *, wait: bool = True
+    ) -> T:
         """In place; returns `array`."""
         data = memory_of(array, self.device, written=True)
         at, kind = data.address, data.reducible_type()
-        self._call(c.trun_allreduce, timeout, data.stream, at, at, data.length, kind, _op(op))
+        self._call(
+            c.trun_allreduce, _options_for(timeout, wait, data), at, at, data.length, kind, _op(op)
+        )
         return array
 
-    def broadcast(self, array: T, root: int = 0, timeout: float | None = None) -> T:
+    def broadcast(
+        self, array: T, root: int = 0, timeout: float | None = None, *, wait: bool = True
+    ) -> T:
         """In place; returns `array`."""
         data = memory_of(array, self.device, written=root != self.rank)
         at, count = data.address, data.length
-        self._call(c.trun_broadcast, timeout, data.stream, at, at, count, data.type, _rank(root))
+        self._call(
+            c.trun_broadcast,
+            _options_for(timeout, wait, data),
+            at,
+            at,
+            count,
+            data.type,
+            _rank(root),
+        )
         return array
 
-    def reduce(self, array: T, op: Op = "sum", root: int = 0, timeout: float | None = None) -> T:
+    def reduce(
+        self,
+        array: T,
+        op: Op = "sum",
+        root: int = 0,
+        timeout: float | None = None,
+        *,
+        wait: bool = True,
+    ) -> T:
         """In place on the root; the others' arrays stay as they are. Returns `array`."""
         data = memory_of(array, self.device, written=root == self.rank)
         at, rest = data.address, (data.reducible_type(), _op(op), _rank(root))
-        self._call(c.trun_reduce, timeout, data.stream, at, at, data.length, *rest)
+        self._call(c.trun_reduce, _options_for(timeout, wait, data), at, at, data.length, *rest)
         return array
 
-    def allgather(self, array: T, out: T | None = None, timeout: float | None = None) -> T:
+    def allgather(
+        self, array: T, out: T | None = None, timeout: float | None = None, *, wait: bool = True
+    ) -> T:
         """Returns every rank's array: in `out`, or else stacked along a new first axis."""
         data = memory_of(array, self.device, written=False)
         out = new_like(array, (self.world_size, *data.shape)) if out is None else out
         to = self._output(out, data, data.length * self.world_size)
         arguments = (data.address, to.address, data.length, data.type)
-        self._call(c.trun_allgather, timeout, data.stream, *arguments)
+        self._call(c.trun_allgather, _options_for(timeout, wait, data, to), *arguments)
         return out
 
     def reduce_scatter(
-        self, array: T, out: T | None = None, op: Op = "sum", timeout: float | None = None
+        self,
+        array: T,
+        out: T | None = None,
+        op: Op = "sum",
+        timeout: float | None = None,
+        *,
+        wait: bool = True,
     ) -> T:
         """Reduces `array`, which has an equal part for each rank, and returns this rank's part."""
         data = memory_of(array, self.device, written=False)
@@ -213,43 +272,74 @@ class Worker:
             out = new_like(array, (rows // self.world_size, *rest) if by_rows else (count,))
         to = self._output(out, data, count)
         arguments = (data.address, to.address, count, kind, _op(op))
-        self._call(c.trun_reduce_scatter, timeout, data.stream, *arguments)
+        self._call(c.trun_reduce_scatter, _options_for(timeout, wait, data, to), *arguments)
         return out
 
-    def alltoall(self, array: T, out: T | None = None, timeout: float | None = None) -> T:
+    def alltoall(
+        self, array: T, out: T | None = None, timeout: float | None = None, *, wait: bool = True
+    ) -> T:
         """Sends the r-th equal part of `array` to rank r; returns the parts received, in order."""
         data = memory_of(array, self.device, written=False)
         count = self._part_of(data)
         out = new_like(array, data.shape) if out is None else out
         to = self._output(out, data, data.length)
         self._call(
-            c.trun_alltoall, timeout, data.stream, data.address, to.address, count, data.type
+            c.trun_alltoall,
+            _options_for(timeout, wait, data, to),
+            data.address,
+            to.address,
+            count,
+            data.type,
         )
         return out
 
-    def send(self, array: Any, dst: int, timeout: float | None = None) -> None:
+    def send(
+        self, array: Any, dst: int, timeout: float | None = None, *, wait: bool = True
+    ) -> None:
         """May wait for the receiver; in a ring of ranks, use `sendrecv`."""
         data = memory_of(array, self.device, written=False)
         arguments = (data.address, data.length, data.type, _rank(dst))
-        self._call(c.trun_send, timeout, data.stream, *arguments)
+        self._call(c.trun_send, _options_for(timeout, wait, data), *arguments)
 
-    def recv(self, array: T, src: int, timeout: float | None = None) -> T:
+    def recv(self, array: T, src: int, timeout: float | None = None, *, wait: bool = True) -> T:
         """In place; returns `array`."""
         data = memory_of(array, self.device, written=True)
         arguments = (data.address, data.length, data.type, _rank(src))
-        self._call(c.trun_recv, timeout, data.stream, *arguments)
+        self._call(c.trun_recv, _options_for(timeout, wait, data), *arguments)
         return array
 
     def sendrecv(
-        self, array: T, dst: int, src: int, out: T | None = None, timeout: float | None = None
+        self,
+        array: T,
+        dst: int,
+        src: int,
+        out: T | None = None,
+        timeout: float | None = None,
+        *,
+        wait: bool = True,
     ) -> T:
         """Sends to `dst` while it receives as much from `src`, and returns that."""
         data = memory_of(array, self.device, written=False)
         out = new_like(array, data.shape) if out is None else out
         to = self._output(out, data, data.length)
         arguments = (data.address, to.address, data.length, data.type, _rank(dst), _rank(src))
-        self._call(c.trun_sendrecv, timeout, data.stream, *arguments)
+        self._call(c.trun_sendrecv, _options_for(timeout, wait, data, to), *arguments)
         return out
+
+    def synchronize(self, timeout: float | None = None, stream: int | None = None) -> None:
+        """Waits for the calls that had `wait=False`, and raises their error.
+
+        It also waits for CUDA graphs and NCCL calls of your own on `stream`, a cudaStream_t. By
+        default that is PyTorch's current stream, or else CUDA's default stream.
+        """
+        stream = current_stream(self.device) if stream is None else stream
+        self._call(c.trun_synchronize, CallOptions(_OPTIONS_SIZE, _seconds(timeout), stream))
+
+    def nccl_comm(self) -> int:
+        """Returns the address that is the ncclComm_t of all ranks. The Worker still owns it."""
+        comm = ctypes.c_void_p()
+        self._call(lambda handle, _: c.trun_nccl_comm(handle, ctypes.byref(comm)), _options(None))
+        return comm.value or 0
 
     def _part_of(self, data: Memory) -> int:
         if (elements := math.prod(data.shape)) % self.world_size:
@@ -274,13 +364,10 @@ class Worker:
     ) -> list[bytes]:
         data = pickle.dumps(value, protocol=5)  # One protocol, whatever Python each host has.
         items = ctypes.c_void_p()
-        self._call(function, timeout, None, data, len(data), *root, ctypes.byref(items))
+        self._call(function, _options(timeout), data, len(data), *root, ctypes.byref(items))
         return take_bytes(items)
 
-    def _call(self, function: Any, timeout: float | None, stream: int | None, *rest: Any) -> None:
-        options = CallOptions(
-            _OPTIONS_SIZE, _seconds(timeout), stream, _HOST if stream is None else _GPU
-        )
+    def _call(self, function: Any, options: CallOptions, *rest: Any) -> None:
         self._claim()
         try:
             self._check(function(self._handle, *rest, options))
