@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(trun VERSION 0.1.0 LANGUAGES CXX)
+project(trun VERSION 0.2.0 LANGUAGES CXX)
 
 set(TRUN_SANITIZE "" CACHE STRING "Sanitizers to build with; the binary is then dynamic")
 option(TRUN_WORKER_ONLY "Build only the worker library and the NCCL benchmark" OFF)
