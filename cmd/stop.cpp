@@ -39,7 +39,7 @@ int stop_command(Arguments arguments) {
   JobFlags job_flags(flags, JobFlags::Offer::connections);
   const std::vector<std::string> words = flags.parse(arguments, 1);
   if (words.empty())
-    throw UsageError("name the job, as in: trun stop last\ntrun status lists the jobs");
+    throw UsageError("name the job, as in: trun stop last", "trun status lists the jobs");
   JobFinder finder(job_flags.reach());
   const Record record = finder.find(words.front());
   if (has_ended(record.status.state)) {

@@ -2,6 +2,7 @@
 # Installs whatever is missing on Debian 12 or later, and does nothing when nothing is.
 #
 #   packaging/setup.sh          what the build needs
+#   packaging/setup.sh fuzz     also clang with libFuzzer
 #   packaging/setup.sh compile  also what it takes to compile the tests
 #   packaging/setup.sh test     also what the tests and linters need
 #   packaging/setup.sh bench    also the peers that the benchmarks run beside
@@ -25,10 +26,11 @@ else
 fi
 case $level in
   build) ;;
+  fuzz) packages+=(clang-19 libclang-rt-19-dev) ;;
   compile | test | bench | release) packages+=(doctest-dev librapidcheck-dev python3-venv) ;;
-  *) echo "usage: packaging/setup.sh [build|compile|test|bench|release]" >&2; exit 2 ;;
+  *) echo "usage: packaging/setup.sh [build|fuzz|compile|test|bench|release]" >&2; exit 2 ;;
 esac
-if [[ $level != build && $level != compile ]]; then
+if [[ $level == test || $level == bench || $level == release ]]; then
   packages+=(clang-format-19 clang-tidy-22 shellcheck git openssh-server openssh-client pkg-config
     iproute2 nftables hostname zsh tcsh fish gdb tmux busybox-static make mandoc curl mpich
     libmpich-dev openmpi-bin libopenmpi-dev python3-mpi4py
@@ -49,7 +51,7 @@ if ((${#missing[@]} > 0)); then
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 fi
-[[ $level != build ]] || exit 0
+[[ $level != build && $level != fuzz ]] || exit 0
 
 umask 022 # The test hosts' user runs these tools.
 if ! cmp -s tests/requirements.txt "$TRUN_TOOLS/python/requirements.txt"; then

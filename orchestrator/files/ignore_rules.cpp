@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/byte_order_mark.hpp"
 #include "base/text.hpp"
 
 namespace trun {
@@ -36,8 +37,7 @@ bool matches(std::span<const std::string> pattern, std::span<const std::string> 
 }  // namespace
 
 void IgnoreRules::add(std::string_view text, std::size_t depth) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  for (std::string_view line : split(text, '\n')) {
+  for (std::string_view line : split(without_byte_order_mark(text), '\n')) {
     if (line.ends_with('\r')) line.remove_suffix(1);
     while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
     if (line.empty() || line.starts_with('#')) continue;

@@ -6,12 +6,12 @@
 #include <cstring>
 #include <optional>
 
+#include "base/byte_order_mark.hpp"
+
 namespace trun {
 namespace {
 
 using ByteOrder = boost::endian::order;
-
-constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
 
 /// Returns nothing unless `bytes` are UTF-16. A file without a byte order mark begins with an ASCII
 /// character, so one of its first two bytes is zero.
@@ -43,8 +43,8 @@ std::string plain_text(std::string_view bytes) {
   while (!rest.empty()) {
     // A mark can begin any line, because files may have been joined.
     const bool starts_line = text.empty() || text.back() == '\n';
-    if (starts_line && rest.starts_with(utf8_mark)) {
-      rest.remove_prefix(utf8_mark.size());
+    if (starts_line && rest.starts_with(byte_order_mark)) {
+      rest.remove_prefix(byte_order_mark.size());
       continue;
     }
     text += rest.front() == '\r' ? '\n' : rest.front();

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <mutex>
 
+#include "base/byte_order_mark.hpp"
 #include "base/line_reader.hpp"
 #include "base/quiet_thread.hpp"
 #include "base/text.hpp"
@@ -20,7 +21,6 @@ namespace {
 /// Takes the next line, without a byte order mark, and passes over blank ones. Throws UsageError
 /// for a line that cannot be an argument.
 std::optional<std::string_view> take_task(LineReader& lines) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   while (std::optional<std::string_view> line = lines.take()) {
     // On any line, because files get joined.
     while (line->starts_with(byte_order_mark)) line->remove_prefix(byte_order_mark.size());

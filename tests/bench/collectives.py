@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from bench.measuring import alternate
+from bench.open_mpi_versions import VERSIONS
 from bench.plot import plot_bus_bandwidth
 from support.gpus import PYTHON
 from support.lab import Lab
@@ -49,16 +50,25 @@ def contenders_for(lab, hosts, each, sizes):
         rows = lab.run("bench", *test, "-H", slots, "--json").json()["results"]
         return [row["time_us"] for row in rows if row["bytes"] in sizes]
 
-    open_mpi = ["mpirun.openmpi", "--oversubscribe", "--bind-to", "none", "-H", slots, "-n", ranks]
-    settings = {"pml": "ob1", "btl": "vader,tcp,self", "btl_tcp_if_include": "eth0"}
-    for setting in {**settings, "mpi_yield_when_idle": int(ranks > 2)}.items():
-        open_mpi += ["--mca", *setting]
+    def open_mpi(version):
+        command = [VERSIONS[version].mpirun, "--oversubscribe", "--bind-to", "none"]
+        settings = {
+            "pml": "ob1",
+            "btl": f"{VERSIONS[version].shared_memory},tcp,self",
+            "btl_tcp_if_include": "eth0",
+            "mpi_yield_when_idle": int(ranks > 2),
+        }
+        for setting in settings.items():
+            command += ["--mca", *setting]
+        program = lab.shared / f"open-mpi-{version}"
+        return printed(*command, "-H", slots, "-n", ranks, lab.shared / "pin", program)
+
     mpich = ["mpiexec.hydra", "-hosts", slots, "-n", ranks, "-genv", "UCX_TLS", "sm,tcp,self"]
     mpich += ["-genv", "UCX_NET_DEVICES", "eth0"]
     torch = [lab.trun, "-H", slots, "--prefix=", PYTHON, lab.shared / "torch_collectives.py"]
     contenders = {
         "trun": trun,
-        "Open MPI": printed(*open_mpi, lab.shared / "pin", lab.shared / "openmpi"),
+        **{f"Open MPI {version}": open_mpi(version) for version in VERSIONS},
         "Gloo" if sizes[0] else "TCPStore": printed(*torch),
     }
     if ranks <= 2:  # It spins, so it is no fair peer when ranks outnumber cores.
@@ -82,9 +92,10 @@ def compare(lab, layout):
 
 if __name__ == "__main__":
     with Lab(8) as cluster:
-        for mpi in ("openmpi", "mpich"):
+        compilers = {f"open-mpi-{version}": each.mpicc for version, each in VERSIONS.items()}
+        for name, mpicc in {**compilers, "mpich": ["mpicc.mpich"]}.items():
             source = HERE / "mpi_collectives.c"
-            subprocess.run([f"mpicc.{mpi}", "-O2", source, "-o", cluster.shared / mpi], check=True)
+            subprocess.run([*mpicc, "-O2", source, "-o", cluster.shared / name], check=True)
         shutil.copy(HERE / "torch_collectives.py", cluster.shared)
         (cluster.shared / "pin").write_text(PIN)
         (cluster.shared / "pin").chmod(0o755)

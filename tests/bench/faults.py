@@ -1,11 +1,10 @@
-"""How fast faults are handled beside the peers, a DDP run under fire, and large jobs."""
+"""How fast faults are handled beside the peers, and a DDP run that is hit by many."""
 
 import os
 import random
 import re
 import signal
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from bench.measuring import alternate
 from support.gpus import PYTHON
 from support.lab import Lab
-from support.running import BUILD, TORCH_BIN, memory_mb, wait_until
+from support.running import TORCH_BIN, wait_until
 
 PEER_PATIENCE = 10
 # The last rank fails once all run. Each says when it started, and the failing one when it failed.
@@ -102,36 +101,8 @@ def training_under_fire(lab):
     assert len(weights) == 1 and lab.status()["attempt"] == 11
 
 
-def scale():
-    for hosts in ("1000", "10000"):
-        subprocess.run([BUILD / "tests/sim_scale", hosts], check=True)
-    with Lab(128) as lab:
-        for hosts in ("localhost", lab.all):
-            began = time.monotonic()
-            job = [
-                lab.trun,
-                "-H",
-                hosts,
-                "-n",
-                "2048",
-                "--connect-timeout=120",
-                "--host-timeout=120",
-            ]
-            script = "trun barrier && echo through && exec sleep 600"
-            run = lab.spawn("prlimit", "--nofile=1024:", *job, "sh", "-c", script)
-            wait_until(lambda run=run: run.out.count("through") == 2048, run.__str__, 300)
-            took, memory = time.monotonic() - began, memory_mb(run.pid)
-            print(f"2,048 ranks on {hosts}, through a barrier: {took:.1f} s, {memory:.0f} MB")
-            run.process.terminate()
-            run.expect(143)
-            lab.assert_clean()
-
-
 if __name__ == "__main__":
     parts = {"speed": failure_and_restart, "cut": cut_link, "training": training_under_fire}
-    for name in sys.argv[1:] or [*parts, "scale"]:
-        if name == "scale":
-            scale()
-            continue
+    for name in sys.argv[1:] or parts:
         with Lab(4) as cluster:
             parts[name](cluster)

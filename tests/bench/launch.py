@@ -12,6 +12,13 @@ from support.lab import Lab
 from support.running import memory_mb, parent_of
 
 SAME_KEY_EXCHANGE = {"HYDRA_LAUNCHER_EXTRA_ARGS": "-o KexAlgorithms=curve25519-sha256"}
+# This is the floor of a local job: launcher, agent, keeper and ranks start, and do nothing.
+BARE_START = """
+for _ in 1 2 3; do "$0" --version; done
+left=$1
+while [ $((left -= 1)) -ge 0 ]; do /bin/true & done
+wait
+"""
 LINE = "x" * 99
 FLOOD_BYTES_PER_RANK = 50_000_000
 
@@ -36,6 +43,7 @@ def launch_times(lab):
         contenders = {
             "trun": timed(lab.trun, "-n", ranks, "/bin/true"),
             "Hydra": timed("mpiexec.hydra", "-n", ranks, "/bin/true"),
+            "only starting the processes": timed("sh", "-c", BARE_START, lab.trun, ranks),
         }
         report(f"/bin/true as {ranks} local ranks", medians(contenders, 21))
 

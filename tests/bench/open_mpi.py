@@ -8,8 +8,9 @@ from pathlib import Path
 from bench.collectives import PIN
 from bench.launch import report
 from bench.measuring import alternate, medians, seconds_to_run
+from bench.open_mpi_versions import VERSIONS
 from support.lab import Lab
-from support.running import TOOLS, write_file
+from support.running import write_file
 
 HERE = Path(__file__).parent
 EMPTY = "#include <mpi.h>\nint main() { MPI_Init(0, 0); return MPI_Finalize(); }\n"
@@ -22,10 +23,6 @@ SETTINGS = {
 }
 EXPORTS = [word for name, value in SETTINGS.items() for word in ("-x", f"{name}={value}")]
 SAME_KEY_EXCHANGE = "Host *\n KexAlgorithms curve25519-sha256\n"
-VERSIONS = {
-    "4.1": (["mpicc.openmpi"], "mpirun.openmpi"),
-    "5": (["env", "OMPI_CC=gcc", TOOLS / "open-mpi-5/bin/mpicc"], TOOLS / "open-mpi-5/bin/mpirun"),
-}
 
 
 def launchers(lab, mpirun, count):
@@ -73,10 +70,10 @@ if __name__ == "__main__":
     with Lab(8) as cluster:
         write_file(cluster.shared / "pin", PIN)
         empty = write_file(cluster.shared / "empty.c", EMPTY)
-        for name, (compiler, launcher) in VERSIONS.items():
+        for name, version in VERSIONS.items():
             for source, program in ((empty, "empty"), (HERE / "mpi_collectives.c", "sums")):
                 subprocess.run(
-                    [*compiler, "-O2", source, "-o", cluster.shared / program], check=True
+                    [*version.mpicc, "-O2", source, "-o", cluster.shared / program], check=True
                 )
-            start_and_end(cluster, name, launcher)
-            allreduce(cluster, launcher)
+            start_and_end(cluster, name, version.mpirun)
+            allreduce(cluster, version.mpirun)

@@ -2,7 +2,13 @@
 
 import matplotlib.pyplot as plt
 
-COLOURS = {"trun": "#0072b2", "Open MPI": "#d55e00", "MPICH": "#009e73", "Gloo": "#888888"}
+COLOURS = {
+    "trun": "#0072b2",
+    "Open MPI 4.1": "#d55e00",
+    "Open MPI 5": "#e69f00",
+    "MPICH": "#009e73",
+    "Gloo": "#888888",
+}
 TICKS = {8: "8 B", 4096: "4 KiB", 256 << 10: "256 KiB", 64 << 20: "64 MiB"}
 
 

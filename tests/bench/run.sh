@@ -12,7 +12,7 @@ packaging/setup.sh bench
 cmake --preset release --log-level=WARNING >/dev/null
 cmake --build --preset release --parallel "$(nproc)" --target all sim_scale >/dev/null
 
-names=(launch open_mpi files checkpoints submit sharing watching collectives faults operating pool loader)
+names=(launch open_mpi files checkpoints submit sharing watching collectives faults scale operating pool loader)
 (($# == 0)) || names=("$1")
 for name in "${names[@]}"; do
   echo "== $name"

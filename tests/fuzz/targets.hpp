@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "orchestrator/files/manifest.hpp"
 #include "orchestrator/hosts/host_collector.hpp"
 #include "orchestrator/hosts/host_file.hpp"
+#include "orchestrator/hosts/trun_toml.hpp"
 #include "orchestrator/rendezvous/pmi.hpp"
 #include "orchestrator/rendezvous/torch_store.hpp"
 #include "transport/protocol/agent/messages.hpp"
@@ -76,6 +78,22 @@ inline void host_list(std::string_view bytes) {
 
 inline void host_file(std::string_view bytes) {
   check_hosts(parse_host_file(bytes, "hosts", "/").hosts);
+}
+
+inline void trun_toml(std::string_view bytes) {
+  const std::map<std::string, SettingType> keys{{"checkpoints", SettingType::text},
+                                                {"copy", SettingType::list},
+                                                {"hosts", SettingType::text_or_list},
+                                                {"max-restarts", SettingType::number},
+                                                {"sync", SettingType::truth}};
+  TRUN_ASSERT(parse_trun_toml(bytes, "trun.toml", keys).roles.size() <= roles_max);
+}
+
+/// No path that comes out can leave its folder.
+inline void manifest(std::string_view bytes) {
+  for (const FileEntry& entry : decode_manifest(bytes)) {
+    TRUN_ASSERT(!entry.path.starts_with('/') && !contains("/" + entry.path + "/", "/../"));
+  }
 }
 
 }  // namespace trun::fuzz

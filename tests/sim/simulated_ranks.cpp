@@ -34,6 +34,12 @@ void SimulatedRanks::take_step(ProcessId pid) {
   RankProcess& process = processes_.at(pid);
   if (process.hangs) return;
   const bool is_gang = start_.role_of(process.rank).is_gang;
+  if (is_gang && process.joins_begun < world_.program.join_payloads.size()) {
+    const Signature joining{.collective = Collective::join, .world_size = start_.world_size};
+    const std::string& payload = world_.program.join_payloads[process.joins_begun++];
+    hooks_.call(process.rank, pid, Call{.signature = joining, .payload = payload});
+    return;
+  }
   if (process.steps_begun == world_.program.steps) {
     if (is_gang || (workers_awaited_.empty() && world_.has_job_started)) {
       end(pid, 0);
@@ -62,8 +68,9 @@ void SimulatedRanks::answer(ProcessId pid, const CallResult& result) {
     return;
   }
   const std::uint32_t step = processes_.at(pid).steps_begun;
-  world_.require(world_.arrived_by_attempt_and_step[{start_.attempt, step}] == start_.world_size,
-                 "a barrier never opens early");
+  const bool was_join = step == 0;
+  const std::size_t arrived = world_.arrived_by_attempt_and_step[{start_.attempt, step}];
+  world_.require(was_join || arrived == start_.world_size, "a barrier never opens early");
   work(pid);
 }
 

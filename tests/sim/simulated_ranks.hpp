@@ -38,6 +38,7 @@ class SimulatedRanks {
  private:
   struct RankProcess {
     Rank rank{};
+    std::size_t joins_begun = 0;
     std::uint32_t steps_begun = 0;
     bool hangs = false;
     bool is_stopped = false;

@@ -17,6 +17,14 @@ Simulator::Simulator(World& world, const JobSpec& spec)
       spec_(spec),
       job_(spec) {}
 
+template <class Work>
+auto Simulator::timed(const Work& work) {
+  const Instant began = Clock::now();
+  auto result = work();
+  if (!has_a_rank_exited_) time_in_job_ += Clock::now() - began;
+  return result;
+}
+
 void Simulator::run() {
   const Instant end = world_.now() + longest_run;
   step(event::Begin{});
@@ -59,9 +67,8 @@ void Simulator::step(Event event) {
   if (received != nullptr && std::holds_alternative<RankExited>(received->message)) {
     has_a_rank_exited_ = true;
   }
-  const Instant began = Clock::now();
-  Actions actions = job_.step(std::move(event), world_.now() - time_left_out_);
-  if (!has_a_rank_exited_) time_in_job_ += Clock::now() - began;
+  Actions actions =
+      timed([&] { return job_.step(std::move(event), world_.now() - time_left_out_); });
   // The check takes time in proportion to the job's size, which the benchmark cannot afford.
   if (machines.size() <= 32) job_.check_invariants();
   for (Action& action : actions) perform(std::move(action));
@@ -83,7 +90,12 @@ void Simulator::perform(Action action) {
         machine.is_connected = false;
       },
       [&](const action::Send& order) {
-        const Encoded message = encode_to_agent(order.message);
+        const Encoded message = timed([&] { return encode_to_agent(order.message); });
+        // No simulated rank reads these, and a copy for each of 10,000 hosts would fill the memory.
+        if (std::holds_alternative<ReleasePayloads>(order.message)) {
+          payload_bytes_sent += message.bytes->size() * order.hosts.size();
+          return;
+        }
         for (const HostIndex host : order.hosts) send(host, message);
       },
       [&](const action::Print& print) { bytes_shown += print.output.bytes.size(); },
@@ -121,7 +133,7 @@ void Simulator::connect(HostIndex host) {
     Socket::Handlers handlers{
         .on_message =
             [=, this](std::string_view bytes) {
-              FromAgent message = decode_from_agent(bytes);
+              FromAgent message = timed([&] { return decode_from_agent(bytes); });
               if (const auto* request = std::get_if<WantContent>(&message)) {
                 const std::string content(request->files.front().size, 'x');
                 send(host, encode_to_agent(ContentBlock{.bytes = content}));

@@ -27,7 +27,8 @@ class Simulator {
   void sleep(Duration time);
 
   [[nodiscard]] const Job& job() const { return job_; }
-  /// Returns the real time spent in the job's machine, up to the first exit of a rank.
+  /// Returns the real time spent in the job's machine and on encoding and decoding its messages,
+  /// up to the first exit of a rank.
   [[nodiscard]] Clock::duration time_in_job() const { return time_in_job_; }
 
   Bottleneck to_hosts;
@@ -41,8 +42,12 @@ class Simulator {
   std::vector<std::optional<Failure>> verdicts;
   std::vector<std::size_t> host_counts;  ///< Each attempt that has begun has an entry.
   std::size_t bytes_shown = 0;
+  std::size_t payload_bytes_sent = 0;  ///< These are the results of collectives, for all hosts.
 
  private:
+  /// Returns what `work` does, and counts its time for `time_in_job`.
+  template <class Work>
+  auto timed(const Work& work);
   void step(Event event);
   void tick();
   void perform(Action action);

@@ -8,6 +8,7 @@
 #include <random>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/clock.hpp"
 #include "tests/sim/simulated_disk.hpp"
@@ -20,6 +21,8 @@ using Deed = std::function<void()>;
 struct Program {
   std::uint32_t steps = 1;         ///< Each rank works, prints and meets the others this often.
   std::size_t bytes_per_step = 0;  ///< Each rank prints this much in a step.
+  /// Before its first step, each rank joins the others once with each of these, as a Worker does.
+  std::vector<std::string> join_payloads{};
 };
 
 class World {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/byte_order_mark.hpp"
 #include "base/text.hpp"
 #include "worker/loader/file_names.hpp"
 #include "worker/loader/format.hpp"
@@ -72,7 +73,7 @@ void refuse_pointer(const DataFile& file, std::string_view head) {
 }
 
 void refuse_failed_transfer(const DataFile& file, std::string_view head, bool is_plain_text) {
-  const std::string text = lowercase(trim(head.substr(head.starts_with("\xef\xbb\xbf") ? 3 : 0)));
+  const std::string text = lowercase(trim(without_byte_order_mark(head)));
   const std::string_view or_lines = is_plain_text ? ", or set format to lines" : "";
   if (is_web_page(text, is_plain_text)) {
     file.fail(0, formatted("it is an {} page, not the data; {}{}",
@@ -97,7 +98,7 @@ void refuse_failed_transfer(const DataFile& file, std::string_view head, bool is
 
 /// Lines that programs skip as comments pass too.
 void refuse_unless_json(const DataFile& file, std::string_view head) {
-  const std::string_view text = trim(head.substr(head.starts_with("\xef\xbb\xbf") ? 3 : 0));
+  const std::string_view text = trim(without_byte_order_mark(head));
   const bool is_for_the_format_to_refuse = contains(head, "\0"sv);
   if (text.empty() || is_for_the_format_to_refuse ||
       contains("{[\"-0123456789#/", text.substr(0, 1)) ||

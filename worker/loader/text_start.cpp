@@ -1,5 +1,6 @@
 #include "worker/loader/text_start.hpp"
 
+#include "base/byte_order_mark.hpp"
 #include "base/text.hpp"
 
 namespace trun::loader {
@@ -16,7 +17,7 @@ std::uint64_t start_of_text(const DataFile& file, std::string_view head) {
       !contains(head, "\n") && first != std::string::npos && first + 1 < head.size()) {
     fail_for_bare_return(file, first);
   }
-  return head.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  return head.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
 }
 
 void skip_to_text(ByteStream& bytes, std::uint64_t lines) {
