@@ -23,9 +23,13 @@ int stacks_command(Arguments arguments) {
   if (record.submission && !has_ended(record.status.state)) {
     answer = finder.ask_head(record, std::string(control::stacks));
   } else {
-    const ControlClient launcher = reach_launcher(record);
-    launcher.send(control::stacks);
-    answer = launcher.await_answer(60s);
+    const std::optional<ControlClient> launcher = reach_launcher(record);
+    if (!launcher) {
+      throw UsageError(
+          formatted("job {} is not running; see trun status {}", record.id, record.id));
+    }
+    launcher->send(control::stacks);
+    answer = launcher->await_answer(60s);
   }
   if (!answer)
     throw Error(ErrorCode::system,

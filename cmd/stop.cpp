@@ -15,6 +15,11 @@
 namespace trun {
 namespace {
 
+int report_earlier_end(const Record& record) {
+  print_note(formatted("job {} has already ended ({})", record.id, name_of(record.status.state)));
+  return 0;
+}
+
 /// The request is repeated, because the head may change before it has acted on it.
 int stop_submitted(JobFinder& finder, Record record) {
   constexpr int tries_max = 3;
@@ -42,16 +47,14 @@ int stop_command(Arguments arguments) {
     throw UsageError("name the job, as in: trun stop last", "trun status lists the jobs");
   JobFinder finder(job_flags.reach());
   const Record record = finder.find(words.front());
-  if (has_ended(record.status.state)) {
-    print_note(formatted("job {} has already ended ({})", record.id, name_of(record.status.state)));
-    return 0;
-  }
+  if (has_ended(record.status.state)) return report_earlier_end(record);
   if (record.submission) return stop_submitted(finder, record);
   // The request goes to the job's own socket, so it cannot reach whatever else has that pid now.
-  const ControlClient launcher = reach_launcher(record);
-  launcher.send(control::stop);
-  if (record.status.suspended && launcher.launcher() > 0) ::kill(launcher.launcher(), SIGCONT);
-  static_cast<void>(launcher.await_answer(duration_max));
+  const std::optional<ControlClient> launcher = reach_launcher(record);
+  if (!launcher) return report_earlier_end(finder.find(record.id));
+  launcher->send(control::stop);
+  if (record.status.suspended && launcher->launcher() > 0) ::kill(launcher->launcher(), SIGCONT);
+  static_cast<void>(launcher->await_answer(duration_max));
   print_note(formatted("job {} has stopped", record.id));
   return 0;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
+#include <thread>
 
 #include "base/digest.hpp"
 #include "base/folders.hpp"
@@ -99,6 +100,16 @@ std::int64_t file_clock() {
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
   return nanoseconds_of(now);
+}
+
+// From Linux 6.13 on, a file may get the exact time, which the coarse clock trails by over a tick.
+void await_file_clock() {
+  constexpr int naps_max = 100;  // The clock may be set back meanwhile.
+  timespec exact{};
+  ::clock_gettime(CLOCK_REALTIME, &exact);
+  for (int naps = 0; naps < naps_max && file_clock() <= nanoseconds_of(exact); ++naps) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 }  // namespace trun

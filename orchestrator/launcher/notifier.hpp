@@ -1,7 +1,7 @@
 // Runs the command of `--notify`.
 #pragma once
 
-#include <map>
+#include <deque>
 
 #include "orchestrator/job/spec.hpp"
 #include "orchestrator/record/record.hpp"
@@ -9,8 +9,8 @@
 
 namespace trun {
 
-/// A command never holds up or fails the job. It is killed, with all that it started, after a
-/// while.
+/// Commands run one at a time, so that news arrives in order. A command never holds up or fails the
+/// job. It is killed, with all that it started, after a while.
 class Notifier {
  public:
   /// `spec` must outlive this. `warn` is told of a command that fails.
@@ -22,14 +22,24 @@ class Notifier {
 
   /// Gives the command the job's JSON on stdin. Does nothing if the job has no such command.
   void notify(const Record& record, const std::string& folder);
-  /// Calls back once no command runs, which may be at once.
+  /// Calls back once no command runs or waits, which may be at once.
   void when_idle(Callback done);
 
  private:
+  struct Notice {
+    std::string json;
+    std::string folder;
+  };
+
+  void start_next();
+  void start(const Notice& notice);
+
   EventLoop& loop_;
   const JobSpec& spec_;
   std::function<void(const std::string&)> warn_;
-  std::map<pid_t, Timer> limits_;
+  std::deque<Notice> waiting_;
+  pid_t running_ = 0;
+  Timer limit_{loop_};
   std::vector<std::optional<Failure>> attempts_;
   Callback on_idle_;
 };

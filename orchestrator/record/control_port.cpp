@@ -10,6 +10,7 @@
 #include "base/abstract_socket.hpp"
 #include "base/text.hpp"
 #include "orchestrator/record/json.hpp"
+#include "orchestrator/record/store.hpp"
 #include "transport/io/descriptor_stream.hpp"
 #include "transport/protocol/rank_messages.hpp"
 
@@ -85,12 +86,11 @@ std::optional<std::string> ControlClient::await_answer(Duration patience) const 
   return std::nullopt;
 }
 
-ControlClient reach_launcher(const Record& record) {
-  if (has_ended(record.status.state)) {
-    throw UsageError(formatted("job {} is not running; see trun status {}", record.id, record.id));
-  }
+std::optional<ControlClient> reach_launcher(const Record& record) {
+  if (has_ended(record.status.state)) return std::nullopt;
   ControlClient client(record.id);
   if (client) return client;
+  if (has_ended(find_record(record.id).status.state)) return std::nullopt;
   throw UsageError(
       formatted("the launcher of job {} is out of reach; run this on {}, as the same user",
                 record.id, printable(record.launcher_host)));

@@ -78,8 +78,9 @@ class ControlClient {
   pid_t launcher_ = 0;
 };
 
-/// Throws UsageError if the job is not running, or not from this machine.
-[[nodiscard]] ControlClient reach_launcher(const Record& record);
+/// Returns nothing if the job has ended, even since `record` was read. Throws UsageError if it runs
+/// from another machine.
+[[nodiscard]] std::optional<ControlClient> reach_launcher(const Record& record);
 
 /// Gives a running job's ranks their latest usage and lines, if its launcher answers at once.
 void refresh_ranks(Record& record);

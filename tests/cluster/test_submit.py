@@ -104,6 +104,17 @@ def test_notify_hears_of_each_restart_and_the_end(lab):
     assert [each["state"] for each in heard] == ["restarting", "succeeded"]
 
 
+def test_a_slow_notify_command_is_not_overtaken(lab):
+    # The first command ends only once the job has, when the second is already due.
+    slow = f"until {lab.trun} status $TRUN_JOB_ID | grep -q succeeded; do sleep 0.05; done"
+    notify = f"--notify=[ -e first ] || {{ touch first; {slow}; }}; cat >>~/heard"
+    script = "[ $TRUN_ATTEMPT = 1 ] && until [ -e first ]; do sleep 0.05; done"
+    lab.run("-n1", "--max-restarts=1", notify, "sh", "-c", script)
+    heard = (lab.head.home / "heard").read_text()
+    first, end = json.JSONDecoder().raw_decode(heard)
+    assert [first["state"], json.loads(heard[end:])["state"]] == ["restarting", "succeeded"]
+
+
 def test_a_pool_of_tasks_can_be_submitted(lab):
     lab.write("project/tasks", "a\nb\nc\n")
     options = ["-H", lab.all, "--pool", "--tasks=tasks", "--results=results.jsonl"]

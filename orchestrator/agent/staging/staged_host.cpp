@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <thread>
 
 #include "base/digest.hpp"
 #include "base/folders.hpp"
@@ -166,9 +165,7 @@ void StagedHost::finish() {
   setup_lock_.reset();
   if (is_regular_file(start_.folder + "/.venv/pyvenv.cfg")) own_venv_ = start_.folder + "/.venv";
   // By the time of its files, what the setup command wrote must not pass for the job's.
-  for (const std::int64_t ended = file_clock(); file_clock() == ended;) {
-    std::this_thread::sleep_for(1ms);
-  }
+  await_file_clock();
 }
 
 Moves StagedHost::project_moves() const {
