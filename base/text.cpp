@@ -162,6 +162,19 @@ std::string printable(std::string_view text, std::size_t bytes_max) {
   return safe;
 }
 
+std::string clip(std::string_view text, std::size_t characters_max) {
+  constexpr std::string_view dots = "...";
+  std::size_t end_before_dots = 0;
+  std::size_t characters = 0;
+  for (std::size_t at = 0; at < text.size(); ++characters) {
+    if (characters == characters_max)
+      return formatted("{}{}", text.substr(0, end_before_dots), dots);
+    at += std::max<std::size_t>(printable_length(text.substr(at)), 1);
+    if (characters + dots.size() < characters_max) end_before_dots = at;
+  }
+  return std::string(text);
+}
+
 bool is_plain_text(std::string_view text) {
   while (!text.empty() && printable_length(text) > 0) text.remove_prefix(printable_length(text));
   return text.empty();

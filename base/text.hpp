@@ -46,6 +46,9 @@ template <class... Args>
 /// Does the same, and adds single quotes.
 [[nodiscard]] std::string quote(std::string_view text);
 
+/// Cuts printable text to that many characters, of which the last three are then dots.
+[[nodiscard]] std::string clip(std::string_view text, std::size_t characters_max);
+
 /// Tells whether the text is UTF-8 without control characters.
 [[nodiscard]] bool is_plain_text(std::string_view text);
 

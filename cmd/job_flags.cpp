@@ -298,6 +298,10 @@ JobSpec JobFlags::make_spec(std::vector<std::string> command, AtHome at_home) co
   if (spec.checkpoints && at_home == AtHome::pool) {
     throw UsageError("a pool has no --checkpoints; it resumes from its --results");
   }
+  if (!spec.checkpoints && !spec.command.empty() && spec.command.front() != "trun" &&
+      std::ranges::count(spec.command, "--checkpoints") > 0) {
+    spec.notes.emplace_back("--checkpoints follows the program, so trun keeps no checkpoints");
+  }
   if (spec.checkpoints && !restarts_given_) spec.restarts.most = restarts_with_checkpoints;
   describe_files(spec, files);
   return spec;

@@ -16,7 +16,7 @@ std::string as_screen(std::string_view text) {
   std::string screen = "\x1b[H\x1b[?7l";
   for (const std::string_view line :
        std::span(lines).first(std::min<std::size_t>(lines.size(), size.rows - 1U))) {
-    screen += formatted("\x1b[K{}\n", line);
+    screen += formatted("\x1b[K{}\n", clip(line, size.columns));
   }
   return screen + "\x1b[J\x1b[?7h";
 }

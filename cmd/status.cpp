@@ -21,7 +21,6 @@ namespace {
 constexpr std::size_t ended_jobs_shown_max = 15;
 // Of more attempts than twice this, only so many of the first and of the last are shown.
 constexpr std::uint32_t attempts_shown_at_each_end = 10;
-constexpr std::size_t command_bytes_shown_max = 28;
 
 std::string or_dash(const std::optional<int>& number) {
   return number ? std::to_string(*number) : "-";
@@ -32,7 +31,9 @@ std::string time_between(WallTime from, WallTime to) {
   return format_duration(span < 1s ? span : std::chrono::floor<std::chrono::seconds>(span));
 }
 
-bool is_stale(const Record& record) { return record.submission && record.submission->is_stale; }
+bool is_stale(const Record& record) {
+  return record.submission && record.submission->may_be_outdated();
+}
 
 std::string describe_place(const QueueStatus& queue) {
   return formatted("place {}: {}", queue.position, printable(queue.reason, 1000));
@@ -50,9 +51,13 @@ std::string job_table(const std::vector<Record>& records, std::size_t ended_max)
                     or_dash(record.status.exit_code), std::to_string(record.world_size),
                     time_between(record.started, wall_time()),
                     state == State::lost ? "-" : time_between(record.started, record.updated),
-                    printable(record.name.empty() ? join(record.command, " ") : record.name,
-                              command_bytes_shown_max)});
+                    printable(record.name.empty() ? join(record.command, " ") : record.name)});
   }
+  const std::string last_heading = rows.front().back();
+  const std::size_t used = format_table(rows).find(last_heading);
+  const std::size_t room =
+      std::max<std::size_t>(terminal_size().columns, used + last_heading.size()) - used;
+  for (std::vector<std::string>& row : rows) row.back() = clip(row.back(), room);
   std::string table = format_table(rows);
   for (const Record& record : std::views::reverse(records)) {
     const std::optional<QueueStatus>& queue = record.status.queue;
@@ -63,13 +68,17 @@ std::string job_table(const std::vector<Record>& records, std::size_t ended_max)
     table += formatted("and {}; --json lists all\n", count_of(ended - ended_max, "older job"));
   }
   if (std::ranges::any_of(records, is_stale))
-    table += "? marks the last known state of a job whose hosts do not answer\n";
+    table += "? marks the last known state of a job whose head does not answer\n";
   return table;
 }
 
 std::string describe_state(const Record& record) {
   const JobStatus& status = record.status;
   const std::string took = time_between(record.started, record.updated);
+  if (record.submission && record.submission->is_head_silent) {
+    return formatted("{} when last seen; its head on {} does not answer", name_of(status.state),
+                     printable(record.submission->head));
+  }
   if (is_stale(record))
     return formatted("{} when last seen; its hosts do not answer", name_of(status.state));
   if (record.submission && record.submission->lacks_head) return "waiting for a new head";
@@ -77,6 +86,9 @@ std::string describe_state(const Record& record) {
     return formatted("lost: its launcher, pid {} on {}, died", record.launcher_pid,
                      printable(record.launcher_host));
   }
+  if (status.queue && !has_ended(status.state))
+    return formatted("{}, {} old", name_of(status.state),
+                     time_between(record.started, wall_time()));
   if (!has_ended(status.state))
     return formatted("{}, started {} ago", status.suspended ? "suspended" : name_of(status.state),
                      took);

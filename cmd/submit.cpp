@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
 #include "cmd/commands.hpp"
@@ -65,14 +66,31 @@ Record await_start(JobFinder& finder, const std::string& id) {
   }
 }
 
-void describe_submission(const Record& record) {
+/// A queued job has no ranks yet, but takes every host unless something limits them.
+bool needs_every_host(const JobSpec& spec, const JobStatus& status) {
+  if (spec.restarts.min_hosts) return false;
+  if (status.ranks.empty()) return !spec.request.ranks && spec.request.worlds.empty();
+  std::set<std::string> used;
+  for (const RankStatus& rank : status.ranks) used.insert(rank.host);
+  return std::ranges::all_of(spec.host_list.hosts, [&](const Host& host) {
+    return host.is_only_head || used.contains(host.name);
+  });
+}
+
+void describe_submission(const JobSpec& spec, const Record& record) {
   const Submission& submission = record.submission.value();
   const std::optional<QueueStatus>& queue = record.status.queue;
   if (queue)
     print_note(
         formatted("queued at place {}: {}", queue->position, printable(queue->reason, 1000)));
-  print_note(formatted("job {} {} with its head on {}; trun status, logs, wait and pull reach it",
-                       record.id, queue ? "waits" : "runs", submission.head));
+  print_note(formatted("job {} {} with its head on {}; trun status shows it", record.id,
+                       queue ? "waits" : "runs", submission.head));
+  if (submission.hosts.size() > 2 && spec.restarts.most > 0 &&
+      needs_every_host(spec, record.status)) {
+    print_note(
+        "no host is left as a spare, so the loss of one would end the job;\n"
+        "a smaller -n or --min-hosts avoids that");
+  }
   if (submission.hosts.size() != 2) return;
   print_note(
       formatted("with two hosts, the job cannot go on by itself if {} is lost; --head on a third "
@@ -111,6 +129,8 @@ int submit_command(Arguments arguments) {
   LaunchOptions options = job_flags.launch_options(spec);
   torchrun.apply(command, spec, options);
   if (is_pool) pool.apply(spec, options);
+  if (std::ranges::count(command, "--hosts") > 0)
+    spec.notes.emplace_back("--hosts follows the program, so it is the program's");
   const auto task_files = pool.tasks ? read_task_files(*pool.tasks, pool.results) : std::nullopt;
   if (pool.tasks && !task_files) return 0;
   if (const int status = hand_over(spec, options, task_files); status != 0) return status;
@@ -122,7 +142,7 @@ int submit_command(Arguments arguments) {
     print_note(failure->reason);
     return record.status.exit_code.value_or(exit_status::host);
   }
-  if (!options.quiet) describe_submission(record);
+  if (!options.quiet) describe_submission(spec, record);
   print(spec.id + "\n");
   if (!follow) return 0;
   print_logs(finder, record,

@@ -33,7 +33,11 @@ void report_end(const Record& record) {
   const JobStatus& status = record.status;
   std::string text = formatted("job {} {}", record.id,
                                status.state == State::lost ? "was lost" : name_of(status.state));
-  if (status.failure) text += ": " + status.failure->reason;
+  if (status.failure && status.failure->reason.starts_with("stopped ")) {
+    text = formatted("job {} was {}", record.id, status.failure->reason);
+  } else if (status.failure) {
+    text += ": " + status.failure->reason;
+  }
   print_note(text);
   if (record.submission) replace_file(reported_marker(record), "");
 }

@@ -8,6 +8,7 @@ endif()
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp sim/*_test.cpp)
 add_library(simulator OBJECT EXCLUDE_FROM_ALL sim/faults.cpp sim/network.cpp sim/simulated_agent.cpp
             sim/simulated_disk.cpp sim/simulated_keeper.cpp sim/simulated_ranks.cpp sim/simulator.cpp)
+add_library(nothing_carried OBJECT EXCLUDE_FROM_ALL layers/nothing_carried.cpp)
 add_executable(sim_scale EXCLUDE_FROM_ALL sim/scale.cpp)
 target_link_libraries(sim_scale PRIVATE simulator orchestrator_job orchestrator_agent)
 
@@ -16,7 +17,7 @@ target_include_directories(unit_tests SYSTEM PRIVATE ${DOCTEST_FOLDER})
 target_compile_definitions(unit_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE simulator orchestrator_succession orchestrator_agent orchestrator_check orchestrator_record
-                      ${worker_objects} worker_without_gpu rapidcheck)
+                      ${worker_objects} worker_without_gpu nothing_carried rapidcheck)
 
 set_target_properties(unit_tests simulator PROPERTIES UNITY_BUILD ${TRUN_BATCH_SOURCES})
 # The first holds doctest's implementation, and RapidCheck is slow to compile.
@@ -33,7 +34,7 @@ add_library(empty_program OBJECT EXCLUDE_FROM_ALL layers/empty_program.cpp)
 get_property(layers GLOBAL PROPERTY TRUN_LAYERS)
 foreach(layer ${layers})
   add_executable(links_${layer} EXCLUDE_FROM_ALL)
-  target_link_libraries(links_${layer} PRIVATE empty_program
+  target_link_libraries(links_${layer} PRIVATE empty_program nothing_carried
                         "$<LINK_LIBRARY:WHOLE_ARCHIVE,${layer}>" ssh_libraries)
   target_link_options(links_${layer} PRIVATE LINKER:--no-gc-sections)
   if(layer MATCHES "^worker_")

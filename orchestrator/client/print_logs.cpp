@@ -53,6 +53,15 @@ std::optional<Failure> print_attempt(JobFinder& finder, Record& record, std::uin
   }
 }
 
+/// A job can end for another reason than its last attempt did, or add to that one.
+void print_rest_of_reason(std::string_view reason, const std::optional<Failure>& printed) {
+  if (printed && reason == printed->reason) return;
+  if (printed && reason.starts_with(printed->reason + "\n")) {
+    reason.remove_prefix(printed->reason.size() + 1);
+  }
+  print_note(reason);
+}
+
 }  // namespace
 
 void print_logs(JobFinder& finder, Record& record, LogOptions options) {
@@ -67,9 +76,7 @@ void print_logs(JobFinder& finder, Record& record, LogOptions options) {
         print_attempt(finder, record, current, choice, follow, !attempt);
     if (attempt || choice.task) return;
     if (current == record.status.attempt) {
-      // A job can end for another reason than its last attempt did.
-      const std::optional<Failure>& failure = record.status.failure;
-      if (failure && (!verdict || verdict->reason != failure->reason)) print_note(failure->reason);
+      if (record.status.failure) print_rest_of_reason(record.status.failure->reason, verdict);
       return;
     }
     print_note(formatted("restarted as attempt {}", current + 1));

@@ -100,6 +100,7 @@ Record take_news(const std::string& job, const JobNews& news) {
   if (const auto head = news.head()) take_live_ranks(record, news.copies.at(*head).live_ranks);
   submission.lacks_head = liveliest == VoterRole::headless;
   submission.is_stale = liveliest < VoterRole::headless && !has_ended(record.status.state);
+  submission.is_head_silent = liveliest == VoterRole::follower && !has_ended(record.status.state);
   // The hosts that have not answered could not even keep a head that they had.
   const std::size_t unknown =
       submission.hosts.size() - std::min(submission.hosts.size(), news.copies.size());

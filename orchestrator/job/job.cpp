@@ -300,8 +300,8 @@ void Job::conclude_attempt() {
                                      code < final_codes.size() && final_codes[code]);
   if (!is_final && may_restart() && is_going_in_circles(*failure)) {
     failure->reason += formatted(
-        "\nthe job is not restarted, after {} such failures in a row and no new checkpoint",
-        failures_alike_);
+        "\nthe job is not restarted, after {} such failures in a row and no new checkpoint in {}",
+        failures_alike_, quote(status_.checkpoint_folder));
     end(std::move(failure));
   } else if (!is_final && may_restart()) {
     plan_restart(*failure);

@@ -33,6 +33,14 @@ int urgency(const Error& problem) {
   return problem.exit_status() == exit_status::host ? INT32_MAX : problem.exit_status();
 }
 
+std::string advice_on_resuming(const JobSpec& spec, const History& history) {
+  if (!spec.checkpoints || history.attempt == 0) return "";
+  return formatted(
+      "\nto go on from the last checkpoint, submit again with --resume {}, and "
+      "--exclude a host that is still down",
+      spec.id);
+}
+
 }  // namespace
 
 Startup::Startup(const JobSpec& spec, History history, Instant now)
@@ -200,6 +208,10 @@ std::optional<Plan> Startup::choose_plan() {
     if (spec_.restarts.min_hosts || !history_.usual ||
         plan.world_size() == history_.usual->world_size())
       return plan;
+  }
+  if (spec_.launch != Launch::here) {
+    throw UsageError("no listed host can stand in; --min-hosts lets a job go on with fewer" +
+                     advice_on_resuming(spec_, history_));
   }
   throw UsageError(
       "no listed host can stand in; --min-hosts lets a job go on with fewer, and a long "

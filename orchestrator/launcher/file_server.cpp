@@ -50,7 +50,7 @@ std::string FileServer::progress() {
     return entry.second.total_bytes - entry.second.done_bytes;
   });
   if (slowest == progress_.end() || slowest->second.total_bytes == 0) return "";
-  return formatted("copying files to {}: {}", spec_.host_list.hosts[slowest->first].name,
+  return formatted("copying to {}: {}", spec_.host_list.hosts[slowest->first].name,
                    bar_.draw(slowest->second, Clock::now()));
 }
 

@@ -1,7 +1,6 @@
 #include "orchestrator/output/console.hpp"
 
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -19,13 +18,6 @@ constexpr Duration stall_time = 1s;
 // rest that only a prompt is likely to make.
 constexpr Duration chosen_prompt_delay = 50ms;
 constexpr Duration default_prompt_delay = 1s;
-
-bool same_destination(int a, int b) {
-  struct stat first{};
-  struct stat second{};
-  return ::fstat(a, &first) == 0 && ::fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
-}
 
 }  // namespace
 
@@ -124,8 +116,9 @@ void Console::say(std::string_view text) {
 void Console::show_progress(const std::string& text) {
   if (!shows_progress_ || progress_ == text) return;
   progress_ = text;
-  writers_.back().edit([line = text.empty() ? "" : "trun: " + printable(text, SIZE_MAX)](
-                           LineAssembler& lines) { lines.set_progress(line); });
+  const std::string line = clip(text.empty() ? "" : "trun: " + printable(text, SIZE_MAX),
+                                terminal_size(STDERR_FILENO).columns);
+  writers_.back().edit([line](LineAssembler& lines) { lines.set_progress(line); });
 }
 
 void Console::when_said(Callback done) {

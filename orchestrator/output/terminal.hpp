@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/process.hpp"
@@ -19,12 +20,19 @@ namespace trun {
          environment_value("NO_COLOR").empty();
 }
 
-/// Returns the size of stdout, or the usual size if that is no terminal.
-[[nodiscard]] inline TerminalSize terminal_size() {
+/// Returns the usual size if it is no terminal.
+[[nodiscard]] inline TerminalSize terminal_size(int descriptor = STDOUT_FILENO) {
   winsize window{};
-  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0 || window.ws_row == 0)
+  if (::ioctl(descriptor, TIOCGWINSZ, &window) != 0 || window.ws_col == 0 || window.ws_row == 0)
     return {};
   return {window.ws_row, window.ws_col};
+}
+
+[[nodiscard]] inline bool same_destination(int a, int b) {
+  struct stat first{};
+  struct stat second{};
+  return ::fstat(a, &first) == 0 && ::fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
 }
 
 }  // namespace trun

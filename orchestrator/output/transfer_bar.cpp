@@ -10,6 +10,7 @@ namespace trun {
 namespace {
 
 constexpr std::size_t bar_columns = 10;
+constexpr std::size_t title_columns_min = 16;
 constexpr int digits = 3;
 // The rate is that of the last few seconds.
 constexpr Duration rate_span = 5s;
@@ -55,9 +56,12 @@ void TerminalBar::show(const StageProgress& progress) {
   if (now < due_) return;
   due_ = now + redraw_interval;
   is_shown_ = true;
+  const std::string figures = ": " + bar_.draw(progress, now);
+  const std::size_t columns = terminal_size(STDERR_FILENO).columns;
+  const std::string title = clip(
+      "trun: " + title_, std::max(columns, figures.size() + title_columns_min) - figures.size());
   // A line that wrapped could not be drawn over.
-  write_all(STDERR_FILENO,
-            formatted("\r\x1b[?7ltrun: {}: {}\x1b[K\x1b[?7h", title_, bar_.draw(progress, now)));
+  write_all(STDERR_FILENO, formatted("\r\x1b[K\x1b[?7l{}\x1b[?7h", clip(title + figures, columns)));
 }
 
 }  // namespace trun

@@ -70,6 +70,15 @@ Destination::Destination(std::string folder)
   static_cast<void>(hide_from_git_and_syncs());
 }
 
+std::optional<std::string> Destination::switch_to(const std::string& job) const {
+  constexpr std::size_t id_bytes_max = 64;
+  const std::string path = state_folder_ + "/job.v1";
+  std::optional<std::string> earlier = read_file(path, id_bytes_max);
+  if (earlier == job) return std::nullopt;
+  replace_file(path, job);
+  return earlier;
+}
+
 Ledger& Destination::ledger_of(const std::string& host) {
   const std::string name = as_file_name(host);
   const auto known = ledgers_.find(name);

@@ -28,6 +28,9 @@ class Destination {
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
 
+  /// Notes the job that is being pulled. Returns the one before, if that was another.
+  [[nodiscard]] std::optional<std::string> switch_to(const std::string& job) const;
+
   /// Content waits here until it is installed, and after a pull that broke off.
   [[nodiscard]] const Store& store() const { return store_; }
   [[nodiscard]] std::string path_of(const std::string& path) const { return folder_ + "/" + path; }

@@ -67,6 +67,9 @@ class Pull {
       pause();
       record_ = finder_.find(record_.id);
     }
+    if (record_.status.folders.empty() && !has_ended(record_.status.state)) {
+      throw UsageError(formatted("job {} has not started yet", record_.id), "--watch waits for it");
+    }
     if (record_.status.folders.empty()) {
       throw UsageError(
           formatted("job {} has started no rank, or ran under a trun that kept no note "
@@ -203,7 +206,13 @@ class Pull {
         make_folders(results_folder, 0777)) {
       replace_file(formatted("{}/.gitignore", results_folder), "*\n");
     }
-    return destination_.emplace(folder_);
+    if (const auto earlier = destination_.emplace(folder_).switch_to(record_.id)) {
+      say_once(
+          formatted("{} holds results of job {}, and files of the same name replace them;\n"
+                    "trun pull {} fetches those again",
+                    printable(folder_), printable(*earlier), printable(*earlier)));
+    }
+    return *destination_;
   }
 
   void say_once(const std::string& text) {

@@ -358,7 +358,7 @@ std::string status_json(const Record& record, std::span<const std::optional<Fail
   job["head"] = record.submission ? Json(record.submission->head) : Json();
   if (const auto& submission = record.submission) {
     job["voters"] = submission->voters;
-    job["stale"] = submission->is_stale;
+    job["stale"] = submission->may_be_outdated();
     job["trouble"] = submission->lacks_head ? Json(describe_lack_of_head(record)) : Json();
   }
   Json& listed = job["attempts"] = Json::array();
@@ -373,7 +373,7 @@ std::string job_list_json(std::span<const Record> records) {
   Json jobs = Json::array();
   for (const Record& record : records) {
     jobs.push_back(summary_of(record));
-    if (record.submission) jobs.back()["stale"] = record.submission->is_stale;
+    if (record.submission) jobs.back()["stale"] = record.submission->may_be_outdated();
   }
   return text_of({{"jobs", jobs}});
 }

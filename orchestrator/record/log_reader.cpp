@@ -48,11 +48,17 @@ LogReader::LogReader(const Record& record, std::uint32_t attempt, const LogChoic
       record.status, is_latest ? record.status.ranks : read_attempt(record.id, attempt));
   shown_ = choice.ranks.value_or(std::vector<bool>(plan.world_size(), true));
   shown_.resize(plan.world_size());
+  // A line that is drawn over has no one time.
+  const auto redraws = [&](int descriptor) { return !choice.timestamps && can_redraw(descriptor); };
+  shares_terminal_ = redraws(STDOUT_FILENO) && same_destination(STDOUT_FILENO, STDERR_FILENO);
   int descriptor = STDOUT_FILENO;
-  for (LineAssembler& lines : lines_)
-    lines.set_style(
-        {.prefixes = prefixes_of(plan, std::nullopt, shown_, takes_colour(descriptor++)),
-         .hides_transcripts = record.has_transcripts && !choice.ranks});
+  for (LineAssembler& lines : lines_) {
+    lines.set_style({.prefixes = prefixes_of(plan, std::nullopt, shown_, takes_colour(descriptor)),
+                     .terminal = redraws(descriptor),
+                     .redraws = redraws(descriptor),
+                     .hides_transcripts = record.has_transcripts && !choice.ranks});
+    ++descriptor;
+  }
   if (choice.task) task_.emplace(*choice.task);
   if (!choice.timestamps) return;
   for (const Stream stream : {Stream::out, Stream::err}) times_.emplace_back(folder_, stream);
@@ -92,7 +98,7 @@ void LogReader::print_by_rank(bool is_last) {
       if (task_ && (rank == 0 || stream == Stream::err)) continue;
       time_ = last_times_[{rank, stream}];
       read({rank, stream}, UINT64_MAX);
-      if (is_last) lines_.at(static_cast<std::size_t>(stream)).add({rank, stream, ""}, {});
+      if (is_last) lines_of(stream).add({rank, stream, ""}, {});
       if (!times_.empty()) flush(stream);
     }
     flush(stream);
@@ -108,7 +114,7 @@ bool LogReader::read(Source source, std::uint64_t until) {
   const auto [position, is_first] = positions_.try_emplace(source, 0);
   auto offset = static_cast<off_t>(gap.to_file(position->second));
   if (tail_ && is_first) offset = start_of_tail(file.get(), *tail_);
-  LineAssembler& lines = lines_.at(static_cast<std::size_t>(source.second));
+  LineAssembler& lines = lines_of(source.second);
   std::array<char, block_bytes> block;
   // Only up to its present end, or a rank that floods would keep the others from being shown.
   const auto size = static_cast<std::uint64_t>(::lseek(file.get(), 0, SEEK_END));
@@ -144,8 +150,12 @@ std::string LogReader::with_times(std::string_view lines, Stream stream) {
   return stamped;
 }
 
+LineAssembler& LogReader::lines_of(Stream stream) {
+  return lines_.at(shares_terminal_ ? 0 : static_cast<std::size_t>(stream));
+}
+
 void LogReader::flush(Stream stream) {
-  std::string& bytes = lines_.at(static_cast<std::size_t>(stream)).shown();
+  std::string& bytes = lines_of(stream).shown();
   if (!times_.empty()) bytes = with_times(bytes, stream);
   if (!write_all(stream == Stream::out ? STDOUT_FILENO : STDERR_FILENO, bytes))
     throw_errno("cannot print the logs");

@@ -35,6 +35,7 @@ class LogReader {
   void print_by_rank(bool is_last);
   /// Reads up to that position in the stream. Returns false if the file does not reach it yet.
   bool read(Source source, std::uint64_t until);
+  [[nodiscard]] LineAssembler& lines_of(Stream stream);
   void flush(Stream stream);
   [[nodiscard]] std::string with_times(std::string_view lines, Stream stream);
 
@@ -43,6 +44,7 @@ class LogReader {
   std::vector<bool> shown_;
   std::optional<TaskLog> task_;
   std::array<LineAssembler, stream_count> lines_;
+  bool shares_terminal_ = false;  ///< One assembler then serves both streams, and draws their bars.
   std::optional<std::uint64_t> log_bytes_max_;
   std::vector<LogTimes> times_;  ///< With timestamps, each stream has one.
   std::uint64_t time_ = 0;

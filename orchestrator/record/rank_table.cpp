@@ -158,9 +158,9 @@ std::string rank_table(const JobStatus& status, std::size_t columns) {
   if (!plan.main_role().is_gang) rows.front().front() = heading_for(plan.main_role());
   for (const Rank rank : shown) rows.push_back(row_of(status, plan, rank, with_gpus, with_waits));
   const std::size_t used = format_table(rows).find("LAST LINE");
-  const std::size_t room = std::max<std::size_t>(columns, used + 16) - used - 4;
+  const std::size_t room = std::max<std::size_t>(columns, used + 16) - used;
   for (std::size_t at = 0; at < shown.size(); ++at)
-    rows[at + 1].push_back(printable(last_line(status.ranks[shown[at]].tail), room));
+    rows[at + 1].push_back(clip(last_line(status.ranks[shown[at]].tail), room));
   return summary + format_table(rows);
 }
 

@@ -25,8 +25,11 @@ struct Submission {
   bool is_final = false;  ///< No host can have anything newer.
 
   // These tell how the last look at the hosts went, and are not stored.
-  bool is_stale = false;
+  bool is_stale = false;        ///< No voter has answered.
+  bool is_head_silent = false;  ///< Only voters that still follow the head have answered.
   bool lacks_head = false;
+
+  [[nodiscard]] bool may_be_outdated() const { return is_stale || is_head_silent; }
 };
 
 /// What is kept of a job. It never holds the job's token or environment.

@@ -241,6 +241,8 @@ def test_a_short_disk_keeps_the_last_generation_and_fails_nothing(lab, short):
 def test_restarts_without_progress_stop_early(lab):
     run = start(lab, "echo always >&2; exit 7", "-n1", "--max-restarts=9").expect(7)
     assert lab.status()["attempt"] == 2 and "3 such failures in a row" in run.err
+    logs = lab.run("logs").err
+    assert logs.count("exited with status 7") == 1 and "no new checkpoint in 'out'" in logs
     run = start(lab, "save $TRUN_ATTEMPT; exit 7", "-n1").expect(7)
     assert lab.status()["attempt"] == 3 and "no rank has opened generation" in run.err
 

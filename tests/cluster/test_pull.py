@@ -158,3 +158,11 @@ def test_a_destination_of_format_1_knows_its_own_files(lab, project):
     shutil.copyfile(ROOT / "tests/fixtures/pull-ledger-v1.bin", ledger)
     lab.run("pull", "--to=out")
     assert tree(project / "out") == {"model": "2"}
+
+
+def test_replacing_another_jobs_results_is_said(lab, project):
+    first = job(lab, "printf 1 >model")
+    assert "holds results" not in lab.run("pull", "--to=out").err + lab.run("pull", "--to=out").err
+    assert (project / "out/.trun-pull/job.v1").read_text() == first
+    job(lab, "printf 2 >model")
+    assert f"out holds results of job {first}" in lab.run("pull", "--to=out").err

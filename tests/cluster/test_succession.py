@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from support.running import wait_until
-from support.submitting import let_go, ready_lab, submit
+from support.submitting import AWAIT, QUICK, let_go, ready_lab, submit
 
 # The lock is on a folder that all hosts share, so it shows ranks of two attempts at once.
 RESUMING = """
@@ -169,3 +169,27 @@ def test_nothing_is_left_when_every_voter_is_killed(lab):
         os.kill(node.pid_of("trun-voter"), signal.SIGKILL)
     lab.assert_clean()
     assert "was lost" in lab.run("wait", status=125).err
+
+
+def test_a_job_without_a_spare_says_so_and_how_to_go_on(lab):
+    script = AWAIT + RESUMING.format(shared=lab.shared)
+    run = lab.run("submit", "-H", lab.all, *QUICK, "--checkpoints=out", "sh", "-c", script)
+    assert "no host is left as a spare" in run.err
+    saved(lab, attempt=0)
+    lab[3].crash()
+    verdict = lab.run("wait", status=125).err
+    assert f"--resume {run.out.strip()}" in verdict and "waits for a reboot" not in verdict
+    lab[3].recover()
+    for option in ("-n2", "--min-hosts=2"):
+        run = lab.run("submit", "-H", lab.all, "--max-restarts=1", option, "true")
+        assert "as a spare" not in run.err
+        lab.run("wait")
+
+
+def test_status_marks_a_head_that_does_not_answer(lab):
+    lab.run("submit", "-H", lab.all, "-n2", "--host-timeout=1h", "sleep", "600")
+    assert not lab.status()["stale"]
+    lab[1].crash()
+    assert "running?" in lab.run("status").out
+    assert "its head on node1 does not answer" in lab.run("status", "last").out
+    assert lab.status()["stale"]

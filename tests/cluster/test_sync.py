@@ -124,7 +124,7 @@ def test_a_slow_copy_shows_progress(lab, project, terminal):
     lab.write("project/big", os.urandom(20_000_000))
     run = lab.start("-H", "node1", "--sync", "true", **terminal.streams)
     terminal.wait_for("of trun itself to go")
-    terminal.wait_for("copying files to node1: [")
+    terminal.wait_for("copying to node1: [")
     terminal.wait_for(" of 19.1 MiB, ")
     terminal.wait_for("s left")
     run.expect(0)

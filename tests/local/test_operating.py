@@ -148,6 +148,24 @@ for epoch in tqdm.trange(2, desc="epoch", mininterval=0):
     assert screen.wait_for("back 0").count("epoch: 100%") == 3
 
 
+def test_following_logs_draws_unfinished_bars_behind_their_prefixes(local, terminal):
+    script = r"printf '\r 10%%|#\r 20%%|##' >&2; until [ -e go ]; do sleep 0.05; done"
+    local.run("-n2", "--detach", "sh", "-c", script)
+    run = local.start("logs", "-f", env={"TERM": "xterm", "NO_COLOR": "1"}, **terminal.streams)
+    terminal.wait_for("[1 localhost]  20%|##")
+    local.write("go", "")
+    run.expect(0)
+
+
+def test_the_list_of_jobs_fits_80_columns(local):
+    local.run("echo", "x" * 100)
+    assert max(map(len, local.run("status").out.splitlines())) == 80
+
+
+def test_checkpoints_after_the_program_get_a_note(local):
+    assert "trun keeps no checkpoints" in local.run("echo", "--checkpoints", "out").err
+
+
 def test_no_color_is_honoured(local, terminal):
     local.run("-n", "2", "echo", "hi", env={"TERM": "xterm", "NO_COLOR": "1"}, **terminal.streams)
     terminal.wait_for("[1 localhost] hi")

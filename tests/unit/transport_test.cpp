@@ -106,6 +106,8 @@ TEST_CASE("times") {
 
 TEST_CASE("foreign text cannot steer a terminal") {
   CHECK(printable("\x1b[2Jred\x1b[0m\a\xff caf\xc3\xa9\n\xc2\x9b") == "red?? caf\xc3\xa9 ??");
+  CHECK(clip("caf\xc3\xa9s", 5) == "caf\xc3\xa9s");
+  CHECK(clip("\xc3\xa9tudes", 5) == "\xc3\xa9t...");
   CHECK(last_line("one\n10%\r20%\r\n\n") == "20%");
 }
 
