@@ -12,6 +12,7 @@ source packaging/tools.sh
 preset=release
 if [[ ${1:-} == sanitize || ${1:-} == sanitize-threads ]]; then
   preset=$1
+  export TRUN_SEEDS=${TRUN_SEEDS:-1-500} # The simulators are far slower in such a build.
   shift
 fi
 export TRUN_BUILD=$PWD/build/$preset

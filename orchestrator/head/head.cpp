@@ -152,7 +152,6 @@ JobSpec spec_for_head(const HeadStart& start, const Progress& progress) {
                    .elapsed = progress.ranks_files.empty()
                                   ? 0ms
                                   : duration_of_seconds(wall_time() - progress.began),
-                   .lost_head = start.lost_head,
                    .is_stopped = start.news.is_stopped};
   Environment variables = user_variables(spec, own);
   variables.merge(current_environment());

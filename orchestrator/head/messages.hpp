@@ -54,10 +54,9 @@ struct HeadStart {
   VoterId self = 0;
   std::uint64_t term = 0;
   std::string folder{};
-  std::string lost_head{};
   std::string progress{};
   HeadNews news{};
-  TRUN_FIELDS(description, self, term, folder, lost_head, progress, news)
+  TRUN_FIELDS(description, self, term, folder, progress, news)
 };
 
 /// With serial 0, it only shows that the launcher is alive.

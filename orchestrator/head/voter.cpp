@@ -100,9 +100,6 @@ class Voter {
     if (session_) session_->cap_lease(machine_.lease_end());
     release_idle_claims(now);
     due = std::min(due, tend_launcher(now));
-    if (const Member* head = member(state().head); head != nullptr && state().head != self_) {
-      last_other_head_ = head->host.name;
-    }
     save_record();
     timer_.start(std::chrono::ceil<Duration>(std::max(due, now) - now), [this] { step(); });
   }
@@ -147,8 +144,6 @@ class Voter {
 
   void start_launcher() {
     launcher_term_ = machine_.term();
-    const std::string own_name = member(self_) != nullptr ? member(self_)->host.name : "";
-    const std::string lost_head = std::exchange(last_other_head_, own_name);
     const auto on_exit = [this] {
       drop_launcher();
       machine_.note_launcher_gone(Clock::now());
@@ -164,9 +159,7 @@ class Voter {
     try {
       if (state().has_result) throw Error(ErrorCode::system, "the job is over");
       launcher_ = std::make_unique<HeadProcess>(
-          loop_,
-          HeadStart{description_, self_, launcher_term_, folder_, lost_head, state().progress,
-                    news()},
+          loop_, HeadStart{description_, self_, launcher_term_, folder_, state().progress, news()},
           HeadProcess::Handlers{on_publish, [this] { step(); }, on_exit});
     } catch (const Error&) {
       machine_.note_launcher_gone(Clock::now());
@@ -303,7 +296,6 @@ class Voter {
   std::unique_ptr<HeadProcess> launcher_;
   std::uint64_t launcher_term_ = 0;
   Instant elected_at_ = Instant::max();
-  std::string last_other_head_;
 
   BackgroundThread writing_{loop_};
   StateStamp written_;

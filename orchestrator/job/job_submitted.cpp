@@ -49,13 +49,15 @@ void Job::take_over(const Takeover& takeover) {
     return;
   }
 
+  // The fault lies with the head that started the ranks, whoever has been elected in between.
+  const std::string lost_head =
+      status_.log_hosts.empty() ? spec_.head : status_.log_hosts.rbegin()->second;
   const std::string news =
-      takeover.lost_head == spec_.head
+      lost_head == spec_.head
           ? formatted("the head on {} was lost, and has been elected again", spec_.head)
-          : formatted("host {} lost, which was the head; {} has taken over", takeover.lost_head,
-                      spec_.head);
-  const Failure failure = status_.failure.value_or(
-      Failure{FailureKind::host, exit_status::host, news, {}, takeover.lost_head});
+          : formatted("host {} lost, which was the head; {} has taken over", lost_head, spec_.head);
+  const Failure failure =
+      status_.failure.value_or(Failure{FailureKind::host, exit_status::host, news, {}, lost_head});
   status_.verdict = failure;
   if (!may_restart()) return end(failure);
   status_.state = State::restarting;

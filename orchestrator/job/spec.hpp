@@ -53,7 +53,6 @@ struct Takeover {
   JobStatus status;
   std::optional<Plan> usual;
   Duration elapsed{};
-  std::string lost_head;
   bool is_stopped = false;
 };
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.gpus import with_gpus
-from support.running import ROOT, TORCH_BIN, wait_until
+from support.running import ROOT, SANITIZED, TORCH_BIN, wait_until
 
 TORCH = {"PATH": f"{TORCH_BIN}:/usr/bin:/bin"}
 LAYOUTS = ["ddp", "fsdp", "groups"]
@@ -70,6 +70,7 @@ def test_the_verdict_after_pytorchs_timeout_names_the_absent_rank(make_lab):
     assert failure["reason"].startswith("rank 3 on node2 kept the other ranks waiting")
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer must be loaded before libfaketime")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_straggler_is_named_once_whatever_its_clock_says(lab, layout):
     (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")

@@ -55,7 +55,7 @@ def test_each_job_has_a_folder_of_its_own(lab):
 
 def test_commands_work_from_the_head_and_from_any_machine(make_lab):
     lab = ready_lab(make_lab, 4, keys_on_hosts=True)
-    job = submit(lab, "echo hello; echo data >made; await never", "-n2", hosts="node[1-3]")
+    job = submit(lab, "echo hello; echo data >made; exec sleep 600", "-n2", hosts="node[1-3]")
     for host, reach in ((lab[1], []), (lab[2], []), (lab[4], ["--hosts", "node[2-3]"])):
         status = run_on(lab, host, "status", job, "--json", *reach).json()
         assert (status["state"], status["head"], len(status["ranks"])) == ("running", "node1", 2)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.gpus import PYTHON
-from support.running import ROOT, wait_until
+from support.running import ROOT, SANITIZED, wait_until
 
 FAILS_IN_TURN = "[ $RANK = $((TRUN_ATTEMPT > 0)) ] && exit $((3 + TRUN_ATTEMPT)); sleep 600"
 
@@ -105,6 +105,7 @@ def small_cgroup():
         wait_until(lambda: not (folder / "cgroup.procs").read_text(), "the cgroup to empty")
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitized trun does not fit the cgroup")
 @pytest.mark.parametrize(
     ("job", "status"), [(["run"], 137), (["pool", "-n1", "--retries=0", "--tasks=tasks"], 1)]
 )

@@ -105,6 +105,7 @@ def test_shared_crosses_to_each_host_once(lab):
     run_pool(lab, body, "-H", "node1:2,node2:4")
 
 
+@pytest.mark.skipif(SANITIZED, reason="a child that starts Python anew loses its parent's data")
 @pytest.mark.parametrize(
     "start",
     ["get_context('spawn').Pool(1).apply(int)", "get_context('forkserver').Pool(1).apply(int)"],

@@ -5,6 +5,7 @@
 #pragma GCC visibility pop
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <chrono>
@@ -49,8 +50,8 @@ struct Driver {
 // The thread runs until the process is gone, so this is never destroyed.
 Driver& driver = *new Driver;  // NOLINT(cert-err58-cpp,bugprone-throwing-static-initialization)
 // The driver may be called from exit handlers, which run after a thread's destructors.
-// NOLINTNEXTLINE(cert-err58-cpp,bugprone-throwing-static-initialization)
-thread_local std::vector<CUcontext>& contexts = *new std::vector<CUcontext>;
+thread_local std::array<CUcontext, 16> contexts{};
+thread_local std::size_t context_depth = 0;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 template <class Handle>
@@ -108,7 +109,7 @@ void stand_in::require(bool condition, const char* rule) {
   std::abort();
 }
 
-void stand_in::require_context() { require(!contexts.empty(), "a context must be current"); }
+void stand_in::require_context() { require(context_depth > 0, "a context must be current"); }
 
 std::byte* stand_in::behind(const void* device_pointer, std::size_t bytes) {
   const auto held = lock();
@@ -165,14 +166,13 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
-  contexts.push_back(context);
+  contexts.at(context_depth++) = context;
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPopCurrent(CUcontext* context) {
   stand_in::require_context();
-  *context = contexts.back();
-  contexts.pop_back();
+  *context = contexts.at(--context_depth);
   return CUDA_SUCCESS;
 }
 
@@ -306,7 +306,8 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   std::vector<std::byte> memory(bytes);
   *address = reinterpret_cast<CUdeviceptr>(memory.data()) | device_bit;
-  const auto device = static_cast<int>(std::bit_cast<std::ptrdiff_t>(contexts.back()) - 1);
+  const auto device =
+      static_cast<int>(std::bit_cast<std::ptrdiff_t>(contexts.at(context_depth - 1)) - 1);
   driver.allocations[*address] = {std::move(memory), device};
   return CUDA_SUCCESS;
 }

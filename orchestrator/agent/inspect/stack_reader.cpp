@@ -53,6 +53,7 @@ std::string frames_from_proc(pid_t pid) {
 #endif
   };
   const std::string status = proc_file(pid, "status");
+  if (status.empty()) return "a short-lived child, which has just ended\n";
   const std::size_t state = std::min(status.find("State:"), status.size());
   std::string frames = formatted("{}, {}\n", proc_file(pid, "comm"),
                                  printable(split(status.substr(state), '\n').front()));
@@ -157,7 +158,10 @@ void StackReader::try_next_tool(Target& target) {
         const std::string frames =
             is_gdb ? frames_from_gdb(result.output) : frames_from_py_spy(result.output);
         const std::string tool = is_gdb ? "gdb" : "py-spy";
-        if (frames.empty()) {
+        if (frames.empty() && proc_file(target.pid, "status").empty()) {
+          target.stack.tool_failure =
+              "the process ended before " + tool + " could attach; try again";
+        } else if (frames.empty()) {
           target.stack.tool_failure = describe_failure(tool, result);
         } else {
           target.stack = {target.stack.rank, tool, frames};
