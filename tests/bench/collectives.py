@@ -92,6 +92,9 @@ def compare(lab, layout):
 
 if __name__ == "__main__":
     with Lab(8) as cluster:
+        # trun avoids BBR's pacing by itself, and the peers must not lose for lack of that.
+        for node in cluster.nodes:
+            node.as_root("sysctl -qw net.ipv4.tcp_congestion_control=reno")
         compilers = {f"open-mpi-{version}": each.mpicc for version, each in VERSIONS.items()}
         for name, mpicc in {**compilers, "mpich": ["mpicc.mpich"]}.items():
             source = HERE / "mpi_collectives.c"

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from support.gpus import PYTHON, with_gpus
@@ -90,3 +91,14 @@ for step in itertools.count():
     run.expect(124)
     failure = lab.status()["failure"]
     assert failure["rank"] == 4 and "for rank 4 on node3" in failure["reason"].splitlines()[0]
+
+
+def test_links_between_near_hosts_are_not_paced(lab):
+    if not Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().startswith("bbr"):
+        pytest.skip("this machine does not use BBR")
+    script = """import array, os, trun
+with trun.Worker() as w:
+    w.allreduce(array.array("f", [0] * 300000))
+    os.system("ss --tcp --info")
+    w.barrier()"""
+    assert " reno " in lab.run("-H", "node[1-2]:2", "python3", "-c", script).out

@@ -5,8 +5,10 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
+#include <string_view>
 
 namespace trun {
 namespace {
@@ -101,6 +103,21 @@ int connect_error(int socket) {
   int error = 0;
   socklen_t size = sizeof error;
   return ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+void avoid_pacing_nearby(int socket) {
+  constexpr std::uint32_t round_trip_microseconds_max = 1000;
+  constexpr std::string_view unpaced = "reno";
+  std::array<char, 16> algorithm{};
+  socklen_t name_size = algorithm.size() - 1;
+  tcp_info info{};
+  socklen_t info_size = sizeof info;
+  if (::getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, algorithm.data(), &name_size) == 0 &&
+      std::string_view(algorithm.data()).starts_with("bbr") &&
+      ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &info_size) == 0 &&
+      info.tcpi_rtt <= round_trip_microseconds_max) {
+    ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+  }
 }
 
 bool port_is_free(std::uint16_t port) {

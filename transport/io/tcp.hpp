@@ -24,6 +24,10 @@ namespace trun {
 [[nodiscard]] Descriptor begin_connect(const Endpoint& endpoint);
 [[nodiscard]] int connect_error(int socket);
 
+/// BBR spreads a burst over time, which halves the rate of a collective between near hosts. So a
+/// connected socket that has BBR and a short round trip gets Reno, which every user may choose.
+void avoid_pacing_nearby(int socket);
+
 /// Tells whether a server could bind `port` on every address now.
 [[nodiscard]] bool port_is_free(std::uint16_t port);
 

@@ -86,6 +86,7 @@ class TcpMesh::TcpLink final : public Link {
       if (auto caller = mesh_.admitted_.extract({peer(), hello_.traffic})) {
         socket_ = std::move(caller.mapped());
         open_ = true;
+        avoid_pacing_nearby(socket_.get());
       }
       return open_;
     }
@@ -94,6 +95,7 @@ class TcpMesh::TcpLink final : public Link {
     // An empty socket takes these few bytes whole, or not at all while it is connecting.
     open_ = ::send(socket_.get(), &hello_, sizeof hello_, MSG_NOSIGNAL) > 0;
     if (!open_ && !would_block()) lose(errno_text(errno));
+    if (open_) avoid_pacing_nearby(socket_.get());
     return open_;
   }
 
