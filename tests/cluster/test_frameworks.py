@@ -54,6 +54,7 @@ for _ in range(20):  # Alone, the ranks would learn 2 and 4.
     engine.backward((engine(torch.ones(1, 1)) - 2 - 2 * engine.global_rank).square().mean())
     engine.step()
 print("result", engine.world_size, round(model.weight.item()))
+torch.distributed.destroy_process_group()
 """
 
 

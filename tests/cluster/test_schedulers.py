@@ -66,6 +66,7 @@ def test_a_slurm_allocation_needs_no_ssh(lab):
 def test_ignite_forms_one_world_in_an_allocation(lab):
     env = start_slurm(lab)
     script = "import ignite.distributed as d; d.initialize('gloo'); print(d.all_reduce(1))"
+    script += "; d.finalize()"
     run = lab.spawn("salloc", "-Q", "-N2", lab.trun, "--prefix=", PYTHON, "-c", script, env=env)
     assert run.expect(0, 240).lines == ["2", "2"]
 

@@ -33,7 +33,7 @@ class Helper {
     if (world_size_ > 0) PMIx_server_finalize();
   }
 
-  // These four are for PMIx's thread.
+  // These five are for PMIx's thread.
   void report(FromHelper message) {
     post_([this, message = std::move(message)] {
       agent_.send(Lane::control, share(encode_variant(message)));
@@ -43,6 +43,12 @@ class Helper {
   void begin_fence(std::string data, pmix_modex_cbfunc_t done, void* context) {
     post_([this, done, context] { fences_.emplace_back(done, context); });
     report(Fence{std::move(data)});
+  }
+
+  /// The agent must hear of this before it sees the rank exit.
+  void begin_finalize(Rank rank, pmix_op_cbfunc_t done, void* context) {
+    post_([this, done, context] { finalizes_.emplace_back(done, context); });
+    report(Finalized{rank});
   }
 
   /// PMIx calls for a log entry with a lock held that `done` takes too.
@@ -68,6 +74,7 @@ class Helper {
        .on_end = [this](const std::string& /*reason*/) { loop_.stop(); }}};
   std::atomic<std::size_t> world_size_ = 0;
   std::deque<std::pair<pmix_modex_cbfunc_t, void*>> fences_;  ///< They end in the order they began.
+  std::deque<std::pair<pmix_op_cbfunc_t, void*>> finalizes_;  ///< So do these.
 };
 
 pmix_status_t refuse(const char* feature) {
@@ -81,9 +88,10 @@ pmix_server_module_t make_callbacks() {
     Helper::instance().report(Initialized{Rank{process->rank}});
     return PMIX_OPERATION_SUCCEEDED;
   };
-  callbacks.client_finalized = [](const pmix_proc_t* process, auto...) -> pmix_status_t {
-    Helper::instance().report(Finalized{Rank{process->rank}});
-    return PMIX_OPERATION_SUCCEEDED;
+  callbacks.client_finalized = [](const pmix_proc_t* process, void*, pmix_op_cbfunc_t done,
+                                  void* context) -> pmix_status_t {
+    Helper::instance().begin_finalize(Rank{process->rank}, done, context);
+    return PMIX_SUCCESS;
   };
   // The rank gets no answer, so it waits until the agent kills it.
   callbacks.abort = [](const pmix_proc_t* process, void*, int code, auto...) -> pmix_status_t {
@@ -122,6 +130,13 @@ void Helper::receive(ToHelper message) {
     static pmix_server_module_t callbacks = make_callbacks();
     start_server(*world, callbacks);
     report(Ready{});
+    return;
+  }
+  if (std::holds_alternative<Finalized>(message)) {
+    if (finalizes_.empty()) throw ProtocolError("the end of a finalize that has not begun");
+    const auto [done, context] = finalizes_.front();
+    finalizes_.pop_front();
+    done(PMIX_SUCCESS, context);
     return;
   }
   if (fences_.empty()) throw ProtocolError("the end of a fence that has not begun");

@@ -38,6 +38,7 @@ struct Initialized {
   TRUN_FIELDS(rank)
 };
 
+/// The agent sends this back, and only then may the rank go on to exit.
 struct Finalized {
   Rank rank{};
   TRUN_FIELDS(rank)
@@ -62,7 +63,7 @@ struct Logged {
   TRUN_FIELDS(rank, text)
 };
 
-using ToHelper = std::variant<World, Fence>;
+using ToHelper = std::variant<World, Fence, Finalized>;
 using FromHelper = std::variant<Ready, Fence, Initialized, Finalized, Aborted, Refused, Logged>;
 
 }  // namespace trun::pmix

@@ -178,7 +178,10 @@ void PmixPort::receive(pmix::FromHelper message) {
                  },
                  [&](pmix::Fence& begun) { fence(std::move(begun.data)); },
                  [&](pmix::Initialized news) { note_joined(news.rank); },
-                 [&](pmix::Finalized news) { open_.erase(news.rank); },
+                 [&](pmix::Finalized news) {
+                   open_.erase(news.rank);
+                   tell(news);
+                 },
                  [&](pmix::Aborted news) { hooks_.on_abort({news.rank, news.code}); },
                  [&](pmix::Logged& news) { hooks_.print(news.rank, news.text); },
                  [&](pmix::Refused& news) {
