@@ -61,8 +61,7 @@ class TomlReader {
     try {
       return toml::parse(text);
     } catch (const toml::parse_error& error) {
-      fail(error.source(),
-           formatted("this is not valid TOML: {}\n{}", printable(error.description()), hint));
+      fail(error.source(), formatted("this is not valid TOML: {}\n{}", cause_of(error), hint));
     }
   }
 
@@ -111,6 +110,18 @@ class TomlReader {
   }
 
  private:
+  /// The parser takes a text without quotes for a broken number, date or boolean, by its first
+  /// letter.
+  static std::string cause_of(const toml::parse_error& error) {
+    for (const std::string kind :
+         {"value", "boolean", "floating-point", "decimal", "date", "time"}) {
+      if (error.description().starts_with("Error while parsing " + kind)) {
+        return R"(a value must be a number, true, false, or a text in straight quotes, as in "a")";
+      }
+    }
+    return printable(error.description());
+  }
+
   // toml++ recurses once for each part of a dotted key.
   static constexpr std::size_t key_dots_max = 2000;
 

@@ -45,6 +45,10 @@ def test_ranges_addresses_and_ports(local):
         ("a\nb lots=8\n", "f:2: unknown key 'lots'; did you mean 'slots'?"),
         ("a slots=2\nb\na:4\n", "line 1 and line 3"),
         ("hosts = é\n", "f:1: this is not valid TOML"),
+        *[
+            (f"[[hosts]]\nname = {name}\n", "f:2: this is not valid TOML: a value must be")
+            for name in ("gpu1", "node1", "tesla", "10.0.0.1", "4090box", "“gpu1”")
+        ],
         ("a slots=0\n", "f:1: slots must be"),
         ("a:2222\n", "looks like a port"),
         ("a b\n", "f:1: unexpected 'b'"),

@@ -74,6 +74,7 @@ def test_any_editors_file_gives_the_same_job(local, saved):
         ("retries = true", "retries must be a whole number"),
         ("version = 2", "this trun reads version 1"),
         ("n = ", "this is not valid TOML"),
+        ("timeout = 10m", "this is not valid TOML: a value must be"),
         ("roles = [{ name = 'a', command = 'x y' }]", "command must be a list"),
         ("roles = [{ name = 'a' }]", "a role needs a name and a command"),
         ("roles = [{ name = 'a b', command = ['x'] }]", "a role's name has"),
