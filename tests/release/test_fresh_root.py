@@ -7,11 +7,13 @@ from support.running import ROOT
 
 # The test hosts' namespaces need a real root, which chroot would not give them. The root gets this
 # machine's way to the package mirrors, and the caches of the compiler and of clang-tidy.
+# Debian's installer lists the security archive, which has clang-tidy 22, but debootstrap does not.
 IN_FRESH_ROOT = """
 debootstrap --variant=minbase --include=ca-certificates bookworm "$1" >/dev/null
 mount --bind "$1" "$1"
 cd "$1"
 cp /etc/resolv.conf /etc/hosts etc
+sed -i 'p; s/ bookworm /-security bookworm-security /' etc/apt/sources.list
 cp /etc/ssl/certs/ca-certificates.crt etc/mirror-certificates.crt
 printf '#!/bin/sh\\nexit 101\\n' >usr/sbin/policy-rc.d && chmod +x usr/sbin/policy-rc.d
 mkdir -p old root/.cache/ccache ".$2/build/release"
