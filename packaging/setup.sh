@@ -95,7 +95,9 @@ fi
 
 if ! cmp -s tests/frameworks.txt "$TRUN_TOOLS/torch/frameworks.txt"; then
   echo "Installing the frameworks that run beside PyTorch"
-  "$TRUN_TOOLS/torch/bin/python" -m pip install -q --root-user-action=ignore -r tests/frameworks.txt
+  # DeepSpeed would look for nvcc in CUDA_HOME, which may hold only headers.
+  env -u CUDA_HOME DS_ACCELERATOR=cpu \
+    "$TRUN_TOOLS/torch/bin/python" -m pip install -q --root-user-action=ignore -r tests/frameworks.txt
   cp tests/frameworks.txt "$TRUN_TOOLS/torch/"
 fi
 
