@@ -32,6 +32,7 @@ int main() {{ trun::Worker worker; {} }}
 WORKER = "#!/bin/sh\necho rank $RANK of $WORLD_SIZE; trun barrier; exit $((RANK * 7))\n"
 CHANGING = re.compile(
     r"\b[0-9a-f]{10}\b|\b[0-9a-f]{8}\b|(?<=pid )\d+|(?<=generation )\d+|[\d.]+m?s\b|\d+\.\d+"
+    r"|(?<= sum -1 )\d+"  # A long time in a benchmark's row has no decimals.
 )
 # The walk goes on from one example to the next, and begins in an empty folder.
 WALK = "docs/getting-started.md"
@@ -76,7 +77,7 @@ def check_session(shell, text):
     """Each line shown must be printed. One that ends in "..." is only the start of a line."""
 
     def plain(line):
-        return " ".join(CHANGING.sub("N", line).split())
+        return CHANGING.sub("N", " ".join(line.split()))
 
     for step in re.split(r"^\$ ", text, flags=re.M)[1:]:
         command, *shown = step.splitlines()
@@ -99,6 +100,7 @@ def test_the_walk_from_an_empty_folder(shell):
     check_session(shell, "".join(text for _, text in FENCE.findall((ROOT / WALK).read_text())))
 
 
+@pytest.mark.skipif(SANITIZED, reason="only the static binary holds the C++ library's words")
 def test_troubleshooting_quotes_what_trun_says():
     quoted = re.findall(r"^\| `(.*?)`", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
     binaries = TRUN.read_bytes() + Path(shutil.which("ssh")).read_bytes()

@@ -15,8 +15,8 @@ int clone_past_sanitizer(int (*body)(void*), void* stack, int flags, void* argum
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   std::map<int, struct sigaction> handlers;
-  for (int number = SIGHUP; number <= SIGTERM; ++number) {
-    if (number != SIGKILL) ::sigaction(number, nullptr, &handlers[number]);
+  for (int number = SIGHUP; number <= SIGSYS; ++number) {
+    if (number != SIGKILL && number != SIGSTOP) ::sigaction(number, nullptr, &handlers[number]);
   }
   const int child = __clone(body, stack, flags, argument);
   for (const auto& [number, handler] : handlers) ::sigaction(number, &handler, nullptr);
