@@ -12,7 +12,7 @@ import sys
 import threading
 
 import pytest
-from support.running import ROOT, TRUN
+from support.running import ROOT, TRUN, wait_until
 from support.screen import Screen
 
 INSTALL = ("busybox", "sh", ROOT / "packaging/install.sh")
@@ -106,6 +106,9 @@ def test_completions(local, share, shell):
             screen.type(line)
         screen.type("echo ready | tr a-z A-Z")
         screen.wait_for("READY")
+        # Until the shell's line editor runs again, the terminal itself would echo the keys.
+        screen.press("C-l")
+        wait_until(lambda: "READY" not in screen.text(), screen.text)
         for number, (typed, completed) in enumerate(COMPLETED.items()):
             screen.press(typed, "Tab", f" end{number}")
             shown = re.search(rf"trun.*(?= end{number})", screen.wait_for(f" end{number}"))[0]
