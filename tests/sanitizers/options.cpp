@@ -9,8 +9,11 @@ const char* __ubsan_default_options() {
 const char* __tsan_default_options() {
   return "log_path=/var/tmp/trun-sanitizer:atexit_sleep_ms=0";
 }
-// libpmix ends its listening thread through a plain flag, which the sanitizer cannot see.
-const char* __tsan_default_suppressions() { return "race:pmix_ptl_base_start_listening"; }
+// The sanitizer cannot see the plain flag that ends libpmix's listening thread. It also takes the
+// descriptors of a spawned child, which has a table of its own, for the parent's.
+const char* __tsan_default_suppressions() {
+  return "race:^listen_thread$\nrace:^free_descriptor$\nrace:^become$";
+}
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 }
 #pragma GCC visibility pop
