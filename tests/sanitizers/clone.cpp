@@ -19,7 +19,10 @@ int clone_past_sanitizer(int (*body)(void*), void* stack, int flags, void* argum
     if (number != SIGKILL && number != SIGSTOP) ::sigaction(number, nullptr, &handlers[number]);
   }
   const int child = __clone(body, stack, flags, argument);
-  for (const auto& [number, handler] : handlers) ::sigaction(number, &handler, nullptr);
+  for (const auto& [number, handler] : handlers) {
+    // Setting the default anew would discard a pending SIGCHLD.
+    if (handler.sa_handler != SIG_DFL) ::sigaction(number, &handler, nullptr);
+  }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return child;
 }
