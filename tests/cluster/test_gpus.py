@@ -157,6 +157,7 @@ def test_cudas_settings_are_forwarded_but_not_the_launch_machines_own(lab):
 def test_pairs_name_the_gpu_whose_rail_is_slow(make_lab):
     lab = make_lab(3)
     options = ["-H", lab.all, *with_gpus(lab.shared, 2), "-x", "STAND_IN_FAULT=3:slow-link"]
+    options += ["-x", "STAND_IN_PACED=1"]
     state_of(lab, "node3").write_text("STAND_IN_GPUS=1")
     report = lab.run("bench", "--pairs", "-e", "256K", "--json", *options).json()
     assert report["slow_gpus"] == [{"host": "node2", "local_rank": 1}]

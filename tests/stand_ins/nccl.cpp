@@ -1,6 +1,7 @@
 // A libnccl whose ranks exchange files in STAND_IN_FOLDER. Every call is "in progress" at first,
 // unless NCCL_COMM_BLOCKING is 1. STAND_IN_FAULT is "RANK:WHAT", where WHAT is init, init-hang,
-// call, async, hang, wrong, stuck-end, slow-proxy or slow-link.
+// call, async, hang, wrong, stuck-end, slow-proxy or slow-link. STAND_IN_PACED gives links a steady
+// rate, as real ones have, in place of one that follows the CPUs' load; slow-link lowers that rate.
 
 #pragma GCC visibility push(default)
 #include <nccl.h>
@@ -98,7 +99,9 @@ bool advance(Work& work) {
   if (has_fault(comm, "async")) comm.error = ncclRemoteError;
   if (has_fault(comm, "hang") || comm.error != ncclSuccess) return false;
   for (const auto& [peer, data, bytes] : std::exchange(work.sends, {})) {
-    if (has_fault(comm, "slow-link")) ::usleep(static_cast<useconds_t>(bytes / 4));
+    if (std::getenv("STAND_IN_PACED") != nullptr) {
+      ::usleep(static_cast<useconds_t>(has_fault(comm, "slow-link") ? bytes * 2 / 3 : bytes / 4));
+    }
     const std::string path = path_of(comm, comm.rank, peer, comm.sent[peer]++);
     std::ofstream(path + ".new").write(reinterpret_cast<char*>(data), std::streamsize(bytes));
     comm.undelivered.push_back(path);
