@@ -1,10 +1,9 @@
 // Runs several real Jobs against hosts whose agents claim and queue through the real socket names.
-// TRUN_SEEDS=FIRST-LAST chooses other seeds.
 #include <memory>
 
-#include "base/process.hpp"
 #include "gpu/claims.hpp"
 #include "orchestrator/job/job.hpp"
+#include "tests/sim/seeds.hpp"
 #include "tests/sim/world.hpp"
 #include "tests/unit/support.hpp"
 
@@ -277,12 +276,9 @@ void check_order(const std::deque<QueuedJob>& jobs) {
 }
 
 TEST_CASE("simulated jobs never book twice, never deadlock, and start in their order") {
-  constexpr std::uint64_t usual_count = 300;
-  const std::string chosen = environment_value("TRUN_SEEDS");
-  const auto ends = split(chosen, '-');
+  const Seeds seeds(300);
   std::size_t waits = 0;
-  for (std::uint64_t seed = parse_unsigned(ends.front()).value_or(1);
-       seed <= parse_unsigned(ends.back()).value_or(usual_count); ++seed) {
+  for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
     INFO("seed ", seed);
     World world(seed);
     const std::uint32_t gpus = world.roll(3);

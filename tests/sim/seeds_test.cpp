@@ -1,7 +1,8 @@
-// Runs thousands of random jobs with random faults. TRUN_SEEDS=FIRST-LAST chooses other seeds.
+// Runs thousands of random jobs with random faults.
+#include "tests/sim/seeds.hpp"
+
 #include <set>
 
-#include "base/process.hpp"
 #include "orchestrator/hosts/load.hpp"
 #include "tests/sim/faults.hpp"
 #include "tests/unit/support.hpp"
@@ -74,11 +75,9 @@ void check_verdicts(const Simulator& simulator, const Faults& faults) {
 }
 
 TEST_CASE("simulated jobs end, never overlap, lose no output, and name the fault") {
-  const std::string chosen = environment_value("TRUN_SEEDS");
-  const auto ends = split(chosen, '-');
+  const Seeds seeds(usual_seed_count);
   std::set<Fault> seen;
-  for (std::uint64_t seed = parse_unsigned(ends.front()).value_or(1);
-       seed <= parse_unsigned(ends.back()).value_or(usual_seed_count); ++seed) {
+  for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
     World world(seed);
     JobSpec spec = random_job(world);
     Simulator simulator(world, spec);
@@ -96,7 +95,7 @@ TEST_CASE("simulated jobs end, never overlap, lose no output, and name the fault
     }
     for (const Faults::Injected& each : faults.injected()) seen.insert(each.fault);
   }
-  CHECK((!chosen.empty() || seen.size() == fault_count));
+  CHECK((!seeds.are_usual || seen.size() == fault_count));
 }
 
 /// Has the ranks of the running attempt save again and again. Each host writes its shard at its
@@ -149,9 +148,9 @@ class Saver {
 };
 
 TEST_CASE("simulated jobs commit only whole saves, and every attempt begins with the last") {
-  constexpr std::uint64_t seed_count = 3000;
+  const Seeds seeds(3000);
   std::size_t resumed = 0;
-  for (std::uint64_t seed = 1; seed <= seed_count; ++seed) {
+  for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
     World world(seed);
     JobSpec spec = random_job(world);
     spec.request.roles = PlanRequest().roles;
@@ -188,7 +187,7 @@ TEST_CASE("simulated jobs commit only whole saves, and every attempt begins with
     REQUIRE(world.broken_rule == "");
     REQUIRE((has_faults || simulator.job().status().exit_code == 0));
   }
-  CHECK(resumed > seed_count / 10);
+  CHECK(resumed >= (seeds.last + 1 - seeds.first) / 10);
 }
 
 }  // namespace

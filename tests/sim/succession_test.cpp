@@ -1,9 +1,8 @@
 // Runs the real VoterMachine through partitions, freezes, crashes and changes of voters.
-// TRUN_SEEDS=FIRST-LAST chooses other seeds.
 #include <memory>
 
-#include "base/process.hpp"
 #include "orchestrator/succession/voter_machine.hpp"
+#include "tests/sim/seeds.hpp"
 #include "tests/sim/world.hpp"
 #include "tests/unit/support.hpp"
 
@@ -196,12 +195,9 @@ void run_for(World& world, Duration time, const std::function<bool()>& is_done) 
 }
 
 TEST_CASE("simulated voters never have two heads, and elect one whenever most can talk") {
-  constexpr std::uint64_t usual_count = 5000;
-  const std::string chosen = environment_value("TRUN_SEEDS");
-  const auto ends = split(chosen, '-');
+  const Seeds seeds(5000);
   std::size_t handovers = 0;
-  for (std::uint64_t seed = parse_unsigned(ends.front()).value_or(1);
-       seed <= parse_unsigned(ends.back()).value_or(usual_count); ++seed) {
+  for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
     INFO("seed ", seed);
     World world(seed);
     Cluster cluster(world);
