@@ -113,13 +113,16 @@ class TomlReader {
   /// The parser takes a text without quotes for a broken number, date or boolean, by its first
   /// letter.
   static std::string cause_of(const toml::parse_error& error) {
+    const std::string_view words = error.description();
+    const bool is_bad_number = contains(words, "leading zeroes") ||
+                               contains(words, "representable") || contains(words, "underscores");
     for (const std::string kind :
          {"value", "boolean", "floating-point", "decimal", "date", "time"}) {
-      if (error.description().starts_with("Error while parsing " + kind)) {
+      if (words.starts_with("Error while parsing " + kind) && !is_bad_number) {
         return R"(a value must be a number, true, false, or a text in straight quotes, as in "a")";
       }
     }
-    return printable(error.description());
+    return printable(words);
   }
 
   // toml++ recurses once for each part of a dotted key.

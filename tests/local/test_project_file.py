@@ -7,6 +7,7 @@ from support.running import ROOT
 
 SHOW = ["--prefix=", "sh", "-c", "echo $WORLD_SIZE $A $B"]
 CLEAN = 'version = 1\nn = 2\nenv = ["A=secret", "B=é"]\n'
+BAD_NUMBER = "this is not valid TOML: Error while parsing decimal integer"
 
 
 def test_the_command_line_wins_and_lists_merge(local):
@@ -74,6 +75,8 @@ def test_any_editors_file_gives_the_same_job(local, saved):
         ("retries = true", "retries must be a whole number"),
         ("version = 2", "this trun reads version 1"),
         ("n = ", "this is not valid TOML"),
+        ("n = 02", f"{BAD_NUMBER}: leading zeroes"),
+        ("n = " + "9" * 20, f"{BAD_NUMBER}: '{'9' * 20}' is not representable"),
         ("timeout = 10m", "this is not valid TOML: a value must be"),
         ("roles = [{ name = 'a', command = 'x y' }]", "command must be a list"),
         ("roles = [{ name = 'a' }]", "a role needs a name and a command"),
