@@ -24,8 +24,7 @@ def test_cpu_back_end_conforms(local, ranks):
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_nccl_back_end_conforms(local, ranks):
-    # PyTorch from pip brings the real NCCL, which would be found before the stand-in.
-    gpus = [*with_gpus(local.tmp, ranks), "-xTRUN_NCCL_LIBRARY=libnccl.so.2"]
+    gpus = with_gpus(local.tmp, ranks, beside_torch=True)
     run = local.run(*gpus, "-n", str(ranks), PYTHON, CONFORMANCE, "nccl")
     assert run.out.count("conforms") == run.err.count("stand-in: destroyed") == ranks
 

@@ -94,10 +94,10 @@ def on_gpus(local, code, *options, ranks=2, status=0):
     ],
 )
 def test_the_script_for_real_gpus_passes_on_the_stand_ins(local, gpus, parts):
-    variables = dict(option[6:].split("=", 1) for option in with_gpus(local.tmp, gpus))
+    options = with_gpus(local.tmp, gpus, beside_torch=True)
+    variables = dict(option[6:].split("=", 1) for option in options)
     variables["PATH"] = f"{TORCH_BIN}:{variables['PATH']}"
     variables |= {"LARGE_MIB": "1", "XDG_STATE_HOME": str(local.tmp)}
-    variables["TRUN_NCCL_LIBRARY"] = "libnccl.so.2"  # PyTorch from pip brings the real one.
     command = [GPU_TESTS / "run.sh", BUILD, *parts.split()]
     run = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert run.stdout.endswith("failed: nothing\n"), run.stdout + run.stderr
