@@ -1,5 +1,6 @@
 #include "orchestrator/files/tree.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -122,11 +123,13 @@ class Scan {
     read_rules(here);
     std::vector<std::string> names = list_folder(here);
     std::ranges::sort(names);
+    const Descriptor opened = open_file(here, O_PATH | O_DIRECTORY);
+    if (!opened && !names.empty()) throw_errno("--sync cannot read " + quote(here));
     for (const std::string& name : names) {
       struct stat status{};
       // Well past the limit, the scan knows enough to name the largest entries.
       if (entries_ > 3 * tree_entries_max || name == ".git" || is_truns_own(name) ||
-          ::lstat((here + name).c_str(), &status) != 0)
+          ::fstatat(opened.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
         continue;
       path_.push_back(name);
       const bool is_folder = S_ISDIR(status.st_mode);

@@ -35,8 +35,8 @@ WorkFolder::WorkFolder(const Options& options, Manifest files)
       whole_tree_(options.whole_tree),
       tell_(options.tell),
       job_byte_(2 + static_cast<off_t>(std::hash<std::string_view>()(options.job_id) % INT32_MAX)) {
-  if (make_folders(result_.folder, 0700))
-    lock_file_ = open_file(path_of(".trun-lock"), O_RDWR | O_CREAT | O_NOFOLLOW);
+  if (make_folders(result_.folder, 0700)) top_ = open_file(result_.folder, O_PATH | O_DIRECTORY);
+  if (top_) lock_file_ = open_file(path_of(".trun-lock"), O_RDWR | O_CREAT | O_NOFOLLOW);
   if (!lock_file_) throw_errno("cannot write to the work folder " + result_.folder);
   lock_folder();  // An error ends the agent's use of this object, and so the lock.
   Ledger ledger(path_of(ledger_name));
@@ -97,7 +97,7 @@ bool WorkFolder::look_up(const std::string& name, struct stat& status) {
     if (!look_up(parent, status) || !S_ISDIR(status.st_mode)) return false;
     real_folders_.insert(parent);
   }
-  return ::lstat(path_of(name).c_str(), &status) == 0;
+  return ::fstatat(top_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 WorkFolder::Found WorkFolder::find(const FileEntry& file, Ledger& ledger) {

@@ -66,6 +66,7 @@ class WorkFolder {
   bool whole_tree_;
   TellActivity tell_;
   off_t job_byte_;
+  Descriptor top_;  ///< Files are looked up from here, which is quicker than by their whole paths.
   Descriptor lock_file_;
   std::vector<std::uint32_t> missing_;
   std::vector<const FileEntry*> wanted_;
