@@ -9,6 +9,7 @@
 
 #include "base/byte_order_mark.hpp"
 #include "base/line_reader.hpp"
+#include "base/process.hpp"
 #include "base/quiet_thread.hpp"
 #include "base/text.hpp"
 #include "orchestrator/output/print.hpp"
@@ -212,6 +213,7 @@ TaskJob::TaskJob(const std::string& tasks, std::optional<std::string> results, b
 TaskJob::~TaskJob() = default;
 
 int TaskJob::launch(JobSpec& spec, LaunchOptions options) {
+  raise_open_file_limit();  // The threads below start before the launcher does this.
   auto& [source, results] = *files_;
   spec.variables[task_count_variable] = std::to_string(left_.value_or(0));
   const auto first_error = std::make_shared<FirstError>();
