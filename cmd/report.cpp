@@ -23,7 +23,7 @@ int report_command(Arguments arguments) {
   JobFlags job_flags(flags, JobFlags::Offer::connections);
   const std::vector<std::string> words = flags.parse(arguments, 1);
   JobFinder finder(job_flags.reach());
-  const Record record = finder.find(words.empty() ? "last" : words.front());
+  const Record record = finder.find(words.empty() ? "last" : words.front(), JobFinder::Ranks::live);
   const std::uint32_t latest = record.status.attempt;
   const std::vector<std::string> notes =
       finder.fetch_logs(record, latest - std::min(latest, reported_attempts_max - 1), latest);

@@ -214,7 +214,7 @@ std::string report(JobFinder& finder, const std::optional<std::string>& job, boo
     return json ? status_json(record, failures_of_attempts(record))
                 : job_details(record, terminal_size().columns);
   };
-  if (job) return show(finder.find(*job));
+  if (job) return show(finder.find(*job, JobFinder::Ranks::live));
   const auto [records, failures] = finder.list();
   for (const std::string& failure : failures) print_note(failure);
   if (json) return job_list_json(records);
@@ -223,9 +223,9 @@ std::string report(JobFinder& finder, const std::optional<std::string>& job, boo
   if (std::ranges::count_if(records, runs) != 1) return job_table(records, ended_jobs_shown_max);
   const Record& running = *std::ranges::find_if(records, runs);
   if (is_stale(running) || running.status.queue) return job_table(records, ended_jobs_shown_max);
+  const bool has_ranks = running.submission && !running.status.ranks.empty();
   return job_table(records, 2) + "\n" +
-         show(running.submission && !running.status.ranks.empty() ? running
-                                                                  : finder.find(running.id));
+         show(has_ranks ? running : finder.find(running.id, JobFinder::Ranks::live));
 }
 
 }  // namespace

@@ -97,11 +97,11 @@ void JobFinder::discover() {
   for (const auto& [job, news] : found) static_cast<void>(take_news(job, news));
 }
 
-Record JobFinder::find(const std::string& reference) {
+Record JobFinder::find(const std::string& reference, Ranks ranks) {
   discover();
   Record record = find_record(reference);
   if (!may_change(record) || is_kept_here(record)) {
-    refresh_ranks(record);
+    if (ranks == Ranks::live) refresh_ranks(record);
     return record;
   }
   std::map<std::string, JobNews> jobs{{record.id, empty_news(record)}};

@@ -22,8 +22,11 @@ class JobFinder {
  public:
   explicit JobFinder(Reach reach) : reach_(std::move(reach)) {}
 
-  /// Takes what find_record does. A running job has its ranks' latest usage and lines.
-  [[nodiscard]] Record find(const std::string& reference);
+  /// Live ranks have their latest usage and lines, which a running job must be asked for.
+  enum class Ranks : std::uint8_t { recorded, live };
+
+  /// Takes what find_record does.
+  [[nodiscard]] Record find(const std::string& reference, Ranks ranks = Ranks::recorded);
   /// This is quick even if hosts are down, and marks the jobs that it could not refresh.
   [[nodiscard]] RecordListing list();
   /// Sleeps, and keeps the sessions alive meanwhile.

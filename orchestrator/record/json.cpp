@@ -10,6 +10,8 @@ namespace trun {
 namespace {
 
 using Json = nlohmann::ordered_json;
+// Reading needs no order of keys, and an ordered object copies all its values whenever it grows.
+using ParsedJson = nlohmann::json;
 
 constexpr std::array<std::string_view, 9> state_names{"queued",     "starting", "running",
                                                       "restarting", "stopping", "succeeded",
@@ -28,13 +30,13 @@ Json or_null(const std::optional<T>& value) {
 }
 
 template <class T>
-std::optional<T> optional_at(const Json& object, const char* key) {
-  const Json& value = object.at(key);
+std::optional<T> optional_at(const ParsedJson& object, const char* key) {
+  const ParsedJson& value = object.at(key);
   return value.is_null() ? std::nullopt : std::optional(value.get<T>());
 }
 
 template <class Enum>
-Enum enum_at(const Json& object, const char* key, std::span<const std::string_view> names) {
+Enum enum_at(const ParsedJson& object, const char* key, std::span<const std::string_view> names) {
   const auto name = object.at(key).get<std::string>();
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
@@ -51,8 +53,8 @@ Json json_of(const std::optional<Failure>& failure) {
           {"reason", failure->reason}};
 }
 
-std::optional<Failure> failure_at(const Json& job, const char* key) {
-  const Json failure = job.value(key, Json());
+std::optional<Failure> failure_at(const ParsedJson& job, const char* key) {
+  const ParsedJson failure = job.value(key, ParsedJson());
   if (failure.is_null()) return std::nullopt;
   return Failure{.kind = enum_at<FailureKind>(failure, "kind", kind_names),
                  .reason = failure.at("reason").get<std::string>(),
@@ -67,7 +69,7 @@ Json json_of(const JobFolder& folder) {
           {"identity", host.identity}};
 }
 
-JobFolder read_folder(const Json& json) {
+JobFolder read_folder(const ParsedJson& json) {
   JobFolder folder;
   json.at("host").get_to(folder.host.name);
   json.at("folder").get_to(folder.path);
@@ -96,7 +98,7 @@ Json json_of(const std::optional<CheckpointStatus>& checkpoint) {
   return json;
 }
 
-std::optional<CheckpointStatus> read_checkpoint(const Json& json) {
+std::optional<CheckpointStatus> read_checkpoint(const ParsedJson& json) {
   if (json.is_null()) return std::nullopt;
   CheckpointStatus checkpoint;
   json.at("generation").get_to(checkpoint.generation);
@@ -105,7 +107,8 @@ std::optional<CheckpointStatus> read_checkpoint(const Json& json) {
   json.at("copies").get_to(checkpoint.copies);
   checkpoint.is_announced = json.value("announced", false);
   json.at("best_effort").get_to(checkpoint.is_best_effort);
-  for (const Json& holder : json.at("stores")) checkpoint.holders.push_back(read_folder(holder));
+  for (const ParsedJson& holder : json.at("stores"))
+    checkpoint.holders.push_back(read_folder(holder));
   return checkpoint;
 }
 
@@ -160,17 +163,19 @@ Json details_of(const Record& record) {
 }
 
 Json ranks_of(const Record& record) {
+  constexpr std::size_t keys_max = 14;
   Json ranks = Json::array();
   for (const RankStatus& rank : record.status.ranks) {
-    ranks.push_back({{"rank", ranks.size()},
-                     {"host", rank.host},
-                     {"pid", or_null(rank.pid)},
-                     {"state", name_of(rank.state)},
-                     {"exit_code", or_null(rank.exit_code)},
-                     {"role", rank.role.empty() ? Json() : Json(rank.role)},
-                     {"role_rank", rank.index_in_role},
-                     {"wait_percent", or_null(rank.wait_percent)}});
-    Json& entry = ranks.back();
+    Json& entry = ranks.emplace_back(Json::object());
+    entry.get_ref<Json::object_t&>().reserve(keys_max);
+    entry["rank"] = ranks.size() - 1;
+    entry["host"] = rank.host;
+    entry["pid"] = or_null(rank.pid);
+    entry["state"] = name_of(rank.state);
+    entry["exit_code"] = or_null(rank.exit_code);
+    entry["role"] = rank.role.empty() ? Json() : Json(rank.role);
+    entry["role_rank"] = rank.index_in_role;
+    entry["wait_percent"] = or_null(rank.wait_percent);
     if (rank.last_output) {
       entry["last_line"] = last_line(rank.tail);
       entry["last_line_seconds"] =
@@ -187,9 +192,9 @@ Json ranks_of(const Record& record) {
 }
 
 template <class Result>
-Result parse_versioned(std::string_view text, Result (*read)(const Json&)) {
+Result parse_versioned(std::string_view text, Result (*read)(const ParsedJson&)) {
   try {
-    const Json json = Json::parse(text);
+    const ParsedJson json = ParsedJson::parse(text);
     const int version = json.at("version").get<int>();
     if (version > record_version) {
       throw Error(ErrorCode::system,
@@ -197,13 +202,13 @@ Result parse_versioned(std::string_view text, Result (*read)(const Json&)) {
                             version, record_version));
     }
     return read(json);
-  } catch (const Json::exception& error) {
+  } catch (const ParsedJson::exception& error) {
     const std::string_view what = error.what();
     throw Error(ErrorCode::system, "it is damaged:" + printable(what.substr(what.find(']') + 1)));
   }
 }
 
-Record read_job(const Json& job) {
+Record read_job(const ParsedJson& job) {
   Record record;
   job.at("id").get_to(record.id);
   record.name = optional_at<std::string>(job, "name").value_or("");
@@ -221,7 +226,7 @@ Record read_job(const Json& job) {
   status.state = enum_at<State>(job, "state", state_names);
   status.exit_code = optional_at<int>(job, "exit_code");
   job.at("attempt").get_to(status.attempt);
-  if (const Json& waiting = job.at("waiting"); !waiting.is_null()) {
+  if (const ParsedJson& waiting = job.at("waiting"); !waiting.is_null()) {
     status.waiting = {.name = waiting.at("name").get<std::string>(),
                       .description = waiting.at("description").get<std::string>(),
                       .waited = duration_of_seconds(waiting.at("seconds").get<double>()),
@@ -231,7 +236,7 @@ Record read_job(const Json& job) {
   status.failure = failure_at(job, "failure");
   status.restarted_after = failure_at(job, "restarted_after");
   status.suspended = job.value("suspended", false);
-  for (const Json& folder : job.value("outputs", Json::array())) {
+  for (const ParsedJson& folder : job.value("outputs", ParsedJson::array())) {
     status.folders.push_back(read_folder(folder));
   }
   if (job.contains("checkpoint")) {
@@ -239,7 +244,7 @@ Record read_job(const Json& job) {
     status.checkpoint = read_checkpoint(job.at("checkpoint"));
   }
   if (job.contains("log_hosts")) job.at("log_hosts").get_to(status.log_hosts);
-  if (const Json queue = job.value("queue", Json()); !queue.is_null()) {
+  if (const ParsedJson queue = job.value("queue", ParsedJson()); !queue.is_null()) {
     status.queue = {queue.at("position").get<std::uint32_t>(),
                     queue.at("reason").get<std::string>(), queue.at("since").get<double>()};
   }
@@ -257,9 +262,9 @@ Record read_job(const Json& job) {
   return record;
 }
 
-std::vector<RankStatus> read_ranks(const Json& file) {
+std::vector<RankStatus> read_ranks(const ParsedJson& file) {
   std::vector<RankStatus> ranks;
-  for (const Json& rank : file.at("ranks")) {
+  for (const ParsedJson& rank : file.at("ranks")) {
     ranks.push_back({.host = rank.at("host").get<std::string>(),
                      .state = enum_at<State>(rank, "state", state_names),
                      .pid = optional_at<int>(rank, "pid"),
@@ -284,7 +289,7 @@ std::vector<RankStatus> read_ranks(const Json& file) {
   return ranks;
 }
 
-AttemptEnd read_attempt_end(const Json& file) {
+AttemptEnd read_attempt_end(const ParsedJson& file) {
   return {failure_at(file, "failure"), file.value("concluded", false), file.value("started", 0.0),
           file.value("updated", 0.0)};
 }
@@ -308,11 +313,11 @@ std::string job_file_text(const Record& record) {
 std::string ranks_file_text(const Record& record) {
   const JobStatus& status = record.status;
   return text_of({{"version", record_version},
-                  {"ranks", ranks_of(record)},
                   {"started", status.attempt_started},
                   {"updated", record.updated},
                   {"failure", json_of(status.verdict ? status.verdict : status.failure)},
-                  {"concluded", status.verdict.has_value() || has_ended(status.state)}});
+                  {"concluded", status.verdict.has_value() || has_ended(status.state)},
+                  {"ranks", ranks_of(record)}});
 }
 
 Record parse_job_file(std::string_view text) { return parse_versioned(text, read_job); }
@@ -340,12 +345,13 @@ std::string submission_file_text(const Submission& submission) {
 
 Submission parse_submission_file(std::string_view text) {
   static_assert(submission_version == record_version);
-  return parse_versioned<Submission>(text, [](const Json& json) {
+  return parse_versioned<Submission>(text, [](const ParsedJson& json) {
     Submission submission;
     json.at("head").get_to(submission.head);
     json.at("term").get_to(submission.term);
     json.at("serial").get_to(submission.serial);
-    for (const Json& host : json.at("hosts")) submission.hosts.push_back(read_folder(host).host);
+    for (const ParsedJson& host : json.at("hosts"))
+      submission.hosts.push_back(read_folder(host).host);
     json.at("voters").get_to(submission.voters);
     json.at("own_folder").get_to(submission.own_folder);
     json.at("final").get_to(submission.is_final);

@@ -42,8 +42,11 @@ Result read_part(const std::string& path, Result (*parse)(std::string_view)) {
 
 Record read_record(const std::string& id, bool with_ranks) {
   const RecordPaths paths(id);
-  const bool alive = launcher_lives(paths);  // Asked first: a launcher writes before it lets go.
   Record record = read_part(paths.job_file(), parse_job_file);
+  const bool alive = !has_ended(record.status.state) && launcher_lives(paths);
+  // A launcher writes before it lets go of the lock, which it may have done just now.
+  if (!alive && !has_ended(record.status.state))
+    record = read_part(paths.job_file(), parse_job_file);
   record.id = id;
   JobStatus& status = record.status;
   if (with_ranks && record.world_size > 0) {
