@@ -187,7 +187,7 @@ TEST_CASE("simulated jobs commit only whole saves, and every attempt begins with
     REQUIRE(world.broken_rule == "");
     REQUIRE((has_faults || simulator.job().status().exit_code == 0));
   }
-  CHECK(resumed >= (seeds.last + 1 - seeds.first) / 10);
+  CHECK(resumed > (seeds.last + 1 - seeds.first) / 10);
 }
 
 }  // namespace
