@@ -114,8 +114,8 @@ class TomlReader {
   /// letter.
   static std::string cause_of(const toml::parse_error& error) {
     const std::string_view words = error.description();
-    const bool is_bad_number = contains(words, "leading zeroes") ||
-                               contains(words, "representable") || contains(words, "underscores");
+    const bool is_bad_number =
+        contains(words, "leading zeroes") || contains(words, "representable");
     for (const std::string kind :
          {"value", "boolean", "floating-point", "decimal", "date", "time"}) {
       if (words.starts_with("Error while parsing " + kind) && !is_bad_number) {
