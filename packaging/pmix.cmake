@@ -11,7 +11,8 @@ find_library(EVENT_THREADS_ARCHIVE libevent_pthreads.a REQUIRED)
 set(portless_pmix ${PROJECT_BINARY_DIR}/libpmix.a)
 add_custom_command(OUTPUT ${portless_pmix} DEPENDS ${PMIX_ARCHIVE}
                    COMMAND ${CMAKE_OBJCOPY} --redefine-sym listen=trun_pmix_listen
-                           --redefine-sym accept=trun_pmix_accept ${PMIX_ARCHIVE} ${portless_pmix})
+                           --redefine-sym accept=trun_pmix_accept --redefine-sym send=trun_pmix_send
+                           ${PMIX_ARCHIVE} ${portless_pmix})
 add_custom_target(portless_pmix DEPENDS ${portless_pmix})
 
 add_library(pmix_libraries INTERFACE)

@@ -1,4 +1,4 @@
-// What libpmix calls in place of listen and accept; see packaging/pmix.cmake.
+// What libpmix calls in place of listen, accept and send; see packaging/pmix.cmake.
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -19,6 +19,14 @@ int trun_pmix_accept(int socket, sockaddr* address, socklen_t* length) {
   if (!caller) return -1;
   ::getpeername(caller.get(), address, length);
   return caller.release();
+}
+
+/// If its answer to a new rank cannot be sent, PMIx 4.2 frees the rank's entry while it is still
+/// listed. So a rank that has died seems to take the answer, and is missed at the next read.
+ssize_t trun_pmix_send(int socket, const void* bytes, size_t count, int flags) {
+  const ssize_t sent = ::send(socket, bytes, count, flags | MSG_NOSIGNAL);
+  const bool is_gone = sent < 0 && (errno == EPIPE || errno == ECONNRESET);
+  return is_gone ? static_cast<ssize_t>(count) : sent;
 }
 
 /// Stands in for munge and udev. A null result makes hwloc do without udev.
