@@ -11,6 +11,7 @@
 #include "cmd/job_flags.hpp"
 #include "cmd/pool_flags.hpp"
 #include "cmd/torchrun_flags.hpp"
+#include "orchestrator/client/add_hosts.hpp"
 #include "orchestrator/client/print_logs.hpp"
 #include "orchestrator/output/print.hpp"
 #include "orchestrator/task_files/task_job.hpp"

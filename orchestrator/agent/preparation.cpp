@@ -47,7 +47,7 @@ void Preparation::receive(ToAgent message) {
           [&](ContentBlock& block) {
             if (!checkpoints_ || !checkpoints_->receive(block)) staging().receive(std::move(block));
           },
-          [&](StartVoter& order) { start(order); },
+          [&](StartVoter& order) { start(std::move(order)); },
           [&](ReadRecords& request) {
             threads_.serving.run([request] { return read_record_copies(request); }, send_);
           },
@@ -202,7 +202,8 @@ void Preparation::join(JoinCheckpoints order) {
                        std::move(order), send_);
 }
 
-void Preparation::start(const StartVoter& order) try {
+void Preparation::start(StartVoter order) try {
+  order.data_folder = data_folder(environment_);
   const auto answer = std::make_shared<Descriptor>(
       start_voter(order, is_staged() ? staging_->ready()->locks : std::vector<int>()));
   threads_.preparing.run([answer] { return await_voter(*answer); }, send_);

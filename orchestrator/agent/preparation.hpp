@@ -50,7 +50,7 @@ class Preparation {
   Staging& staging();
   OutputServer& outputs();
   CheckpointKeeper& checkpoints();
-  void start(const StartVoter& order);
+  void start(StartVoter order);
   void join(JoinCheckpoints order);
   void clean(const CleanCache& order);
 

@@ -153,10 +153,8 @@ JobSpec spec_for_head(const HeadStart& start, const Progress& progress) {
                                   ? 0ms
                                   : duration_of_seconds(wall_time() - progress.began),
                    .is_stopped = start.news.is_stopped};
-  Environment variables = user_variables(spec, own);
-  variables.merge(current_environment());
   const auto offered = std::make_shared<OfferedFiles>();
-  offered->offer_whole(Store(data_folder(variables)));
+  offered->offer_whole(Store(start.data_folder));
   spec.offered = offered;
   return spec;
 }

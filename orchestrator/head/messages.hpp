@@ -54,9 +54,10 @@ struct HeadStart {
   VoterId self = 0;
   std::uint64_t term = 0;
   std::string folder{};
+  std::string data_folder{};
   std::string progress{};
   HeadNews news{};
-  TRUN_FIELDS(description, self, term, folder, progress, news)
+  TRUN_FIELDS(description, self, term, folder, data_folder, progress, news)
 };
 
 /// With serial 0, it only shows that the launcher is alive.

@@ -11,10 +11,13 @@
 #include "base/folders.hpp"
 #include "base/text.hpp"
 #include "orchestrator/agent/inspect/host_claims.hpp"
+#include "orchestrator/agent/inspect/host_facts.hpp"
 #include "orchestrator/agent/keeper/descendants.hpp"
+#include "orchestrator/agent/staging/shipment_fetch.hpp"
 #include "orchestrator/head/agent_session.hpp"
 #include "orchestrator/head/head_process.hpp"
 #include "orchestrator/head/state_record.hpp"
+#include "orchestrator/head/voter_address.hpp"
 #include "orchestrator/head/voter_links.hpp"
 #include "orchestrator/launcher/notifier.hpp"
 #include "orchestrator/record/control_port.hpp"
@@ -23,6 +26,7 @@
 #include "orchestrator/succession/voter_machine.hpp"
 #include "transport/connect/own_binary.hpp"
 #include "transport/io/background_thread.hpp"
+#include "transport/io/tcp.hpp"
 
 namespace trun {
 namespace {
@@ -48,6 +52,7 @@ class Voter {
   explicit Voter(const StartVoter& order)
       : self_(order.id),
         folder_(order.folder),
+        data_folder_(order.data_folder),
         description_(WireReader(order.description).read<JobDescription>()),
         machine_(self_, description_.first_state, spec().timing.host_timeout,
                  spec().timing.failure_grace, Clock::now()),
@@ -64,7 +69,9 @@ class Voter {
                 .on_head =
                     [this](std::uint64_t term, std::unique_ptr<ByteStream> stream) {
                       open_session(term, std::move(stream));
-                    }}),
+                    },
+                .on_fetcher =
+                    [this](std::unique_ptr<Channel> caller) { files_.admit(std::move(caller)); }}),
         control_(loop_, control::of_voter(spec().id),
                  [this](const std::string& request) { serve(request); }) {
     for (const int signal : {SIGHUP, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
@@ -159,7 +166,9 @@ class Voter {
     try {
       if (state().has_result) throw Error(ErrorCode::system, "the job is over");
       launcher_ = std::make_unique<HeadProcess>(
-          loop_, HeadStart{description_, self_, launcher_term_, folder_, state().progress, news()},
+          loop_,
+          HeadStart{description_, self_, launcher_term_, folder_, data_folder_, state().progress,
+                    news()},
           HeadProcess::Handlers{on_publish, [this] { step(); }, on_exit});
     } catch (const Error&) {
       machine_.note_launcher_gone(Clock::now());
@@ -227,20 +236,39 @@ class Voter {
     const std::string add = formatted("{}{}", control::add, own_build_id());
     if (request == formatted("{}{}", control::invite, own_build_id())) return encode(invitation());
     if (request.starts_with(add) && machine_.is_head()) {
-      machine_.add_member(WireReader(std::string_view(request).substr(add.size())).read<Member>(),
-                          Clock::now());
+      add_member(WireReader(std::string_view(request).substr(add.size())).read<Member>());
       return std::string(control::add);
     }
     const bool is_known = request.starts_with(control::add) || request.starts_with(control::invite);
     return std::string(is_known ? control::refused : control::unknown_request);
   }
 
+  void add_member(Member newcomer) {
+    if (is_on_loopback()) {
+      Member own = *member(self_);
+      own.endpoint.address = address_near(interface_addresses(), {newcomer.endpoint});
+      machine_.add_member(std::move(own), Clock::now());
+    }
+    machine_.add_member(std::move(newcomer), Clock::now());
+  }
+
+  /// A job on one machine has no reason to use the network, until a host is added.
+  [[nodiscard]] bool is_on_loopback() const {
+    const Member* own = member(self_);
+    return own != nullptr && own->endpoint.address == loopback_address.text();
+  }
+
   /// Its state has only the members that answer, and the voters once a change of them counts.
-  [[nodiscard]] JobDescription invitation() const {
+  /// Its order to stage says where a new host finds the job's files.
+  [[nodiscard]] JobDescription invitation() {
     JobDescription invitation = description_;
     std::ranges::copy_if(state().members, std::back_inserter(invitation.first_state.members),
                          [this](const Member& each) { return machine_.is_heard(each.id); });
     if (machine_.is_committed()) invitation.first_state.voters = state().voters;
+    std::vector<UseSource>& holders = invitation.spec.stage.holders;
+    for (const Member& each : invitation.first_state.members) holders.push_back(each.endpoint);
+    if (is_on_loopback())
+      std::ranges::copy(links_.listen_everywhere(), std::back_inserter(holders));
     return invitation;
   }
 
@@ -282,6 +310,7 @@ class Voter {
   EventLoop loop_;
   VoterId self_;
   std::string folder_;
+  std::string data_folder_;
   JobDescription description_;
   VoterMachine machine_;
   VoterLinks links_;
@@ -296,6 +325,10 @@ class Voter {
   std::unique_ptr<HeadProcess> launcher_;
   std::uint64_t launcher_term_ = 0;
   Instant elected_at_ = Instant::max();
+
+  BackgroundThread serving_{loop_};
+  ContentServer files_{loop_, serving_,
+                       locate_arriving(Store(data_folder_), std::make_shared<CurrentShipment>())};
 
   BackgroundThread writing_{loop_};
   StateStamp written_;

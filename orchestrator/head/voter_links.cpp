@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "orchestrator/agent/inspect/host_facts.hpp"
+#include "orchestrator/agent/staging/peer_links.hpp"
 #include "transport/connect/tls_stream.hpp"
 #include "transport/io/tcp.hpp"
 
@@ -30,25 +31,42 @@ VoterLinks::VoterLinks(EventLoop& loop, VoterId self, std::string secret, const 
     : loop_(loop),
       self_(self),
       secret_(std::move(secret)),
+      port_(endpoint.port),
       silence_max_(std::max(lease / 3, dial_patience)),
       handlers_(std::move(handlers)) {
-  const auto take = [this](std::string_view greeting, std::unique_ptr<Channel>& caller) {
-    admit(greeting, caller);
-  };
-  const auto secure = [this](Descriptor socket) {
-    return open_tls(loop_, std::move(socket), TlsRole::server, secret_);
-  };
   for (const std::string& address : addresses_to_listen_on(endpoint.address)) {
-    Descriptor socket = listen_on(IpAddress::parse(address).value(), endpoint.port);
-    if (socket) {
-      listeners_.emplace_back(loop, std::move(socket), voters_expected, take, secure);
-    } else if (address == endpoint.address || address == loopback_address.text()) {
-      throw_errno(formatted("cannot listen on port {} of {}", endpoint.port, address));
-    }
+    if (!listen(address) && (address == endpoint.address || address == loopback_address.text()))
+      throw_errno(formatted("cannot listen on port {} of {}", port_, address));
   }
 }
 
+bool VoterLinks::listen(const std::string& address) {
+  if (listeners_.contains(address)) return true;
+  Descriptor socket = listen_on(IpAddress::parse(address).value(), port_);
+  if (!socket) return false;
+  const auto take = [this](std::string_view greeting, std::unique_ptr<Channel>& caller) {
+    admit(greeting, caller);
+  };
+  const auto secure = [this](Descriptor caller) {
+    return open_tls(loop_, std::move(caller), TlsRole::server, secret_);
+  };
+  listeners_.try_emplace(address, loop_, std::move(socket), voters_expected, take, secure);
+  return true;
+}
+
+std::vector<UseSource> VoterLinks::listen_everywhere() {
+  std::vector<UseSource> endpoints;
+  for (const InterfaceAddress& each : interface_addresses()) {
+    if (listen(each.address)) endpoints.push_back({each.address, port_});
+  }
+  return endpoints;
+}
+
 void VoterLinks::admit(std::string_view greeting, std::unique_ptr<Channel>& caller) {
+  if (greeting == content_greeting) {
+    handlers_.on_fetcher(std::move(caller));
+    return;
+  }
   const auto hello = WireReader(greeting).read<VoterHello>();
   if (hello.to != self_) return;
   if (hello.term_of_head != 0) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "orchestrator/job/setup_output.hpp"
 #include "orchestrator/job/startup.hpp"
 
 namespace trun {
@@ -9,7 +10,6 @@ namespace {
 
 // Blocks of content in flight from the launcher, which are shared out among the hosts.
 constexpr std::size_t blocks_in_all = 32;
-constexpr std::size_t setup_line_shown_max = 4096;
 
 std::string describe_copy(const Project& project, const Staged& staged) {
   const std::string folder = printable(staged.folder, 1000);
@@ -95,15 +95,7 @@ void Startup::answer_for_sources(Instant now, Actions& actions) {
 }
 
 void Startup::show_setup_output(HostIndex host, std::string_view lines, Actions& actions) const {
-  std::vector<std::string> shown;
-  for (std::string_view line : split(lines, '\n')) {
-    // Of a line that redraws itself, only the last state is shown.
-    while (line.ends_with('\r')) line.remove_suffix(1);
-    line.remove_prefix(line.rfind('\r') + 1);
-    if (trim(line).empty()) continue;
-    shown.push_back(formatted("[setup {}] {}", spec_.host_list.hosts[host].name,
-                              printable(line, setup_line_shown_max)));
-  }
+  const std::vector<std::string> shown = shown_setup_lines(spec_.host_list.hosts[host].name, lines);
   if (!shown.empty()) actions.emplace_back(action::Say{Tone::note, join(shown, "\n")});
 }
 

@@ -226,7 +226,7 @@ void VoterMachine::add_member(Member member, Instant now) {
   });
   if (same == state_.members.end()) {
     state_.members.push_back(std::move(member));
-  } else if (same->id != self_) {
+  } else if (same->id != self_ || member.id == self_) {
     same->id = member.id;
     same->endpoint = std::move(member.endpoint);
   }

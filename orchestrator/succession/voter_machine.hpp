@@ -36,7 +36,7 @@ class VoterMachine {
 
   // These do nothing unless this is the head.
   void publish(std::string progress, bool has_result, Instant now);
-  /// A member of the same host is replaced.
+  /// A member of the same host is replaced. This voter itself can only get a new address.
   void add_member(Member member, Instant now);
   void note_launcher_alive(Instant now) { launcher_heard_ = now; }
   /// The launcher has exited. If it has left no result, the voters elect anew.

@@ -134,35 +134,6 @@ def test_a_head_that_is_not_listed_runs_no_rank(lab):
     finish(lab)
 
 
-def test_added_hosts_serve_the_next_restart_and_vote(make_lab):
-    lab = ready_lab(make_lab, 4)
-    lab.write("project/note", "from the project\n")
-    job = submit(lab, "cat note; await go", "-n2", "--max-restarts=3", hosts="node[1-3]")
-    lab[2].crash()
-    lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
-    lab[2].recover()
-    added = lab.run("add", job, "--hosts", "node[1-2],node4")
-    assert added.out.count("is a spare") == 2 and "node1 is already" in added.err
-    lab[1].crash()
-    lab[3].crash()
-    lab[3].recover()
-    lab.run("stop", job)
-    assert lab.status()["state"] == "stopped"
-    assert "has ended" in lab.run("add", job, "--hosts=node3", status=2).err
-    lab.assert_clean()
-
-
-def test_a_host_that_was_added_gets_the_files(make_lab):
-    lab = ready_lab(make_lab, 3)
-    lab.write("project/note", "from the project\n")
-    job = submit(lab, "cat note; await go", "-n2", "--max-restarts=1", hosts="node[1-2]")
-    lab.run("add", job, "--hosts=node3")
-    lab[1].crash()
-    lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
-    finish(lab)
-    assert "node3] from the project" in lab.run("logs").out
-
-
 def test_nothing_is_left_when_every_voter_is_killed(lab):
     start(lab, "-n2")
     for node in lab.nodes:

@@ -24,10 +24,10 @@ void send_to_peer(Channel& channel, const ToAgent& message) {
 
 FilePort::FilePort(EventLoop& loop, BackgroundThread& background, const std::string& secret,
                    Locate locate, std::vector<InterfaceAddress>& addresses)
-    : loop_(loop), background_(background), locate_(std::move(locate)) {
+    : server_(loop, background, std::move(locate)) {
   // TLS has checked the caller before its first message can be read.
   const auto take = [this](std::string_view /*greeting*/, std::unique_ptr<Channel>& caller) {
-    admit(std::move(caller));
+    server_.admit(std::move(caller));
   };
   const auto secure = [&loop, secret](Descriptor socket) {
     return open_tls(loop, std::move(socket), TlsRole::server, secret);
@@ -41,7 +41,7 @@ FilePort::FilePort(EventLoop& loop, BackgroundThread& background, const std::str
   }
 }
 
-void FilePort::admit(std::unique_ptr<Channel> channel) {
+void ContentServer::admit(std::unique_ptr<Channel> channel) {
   Peer& peer = peers_.emplace_back(std::move(channel));
   peer.sender = std::make_unique<ContentSender>(
       loop_, background_, locate_, peer_level_max,
@@ -85,7 +85,7 @@ PeerLink::PeerLink(EventLoop& loop, const UseSource& source, const std::string& 
   channel_ =
       std::make_shared<Channel>(loop, open_tls(loop, std::move(socket), TlsRole::client, secret),
                                 peer_message_bytes_max, Channel::Handlers{on_message, on_end});
-  send_to_peer(*channel_, Heartbeat{});
+  channel_->send(Lane::control, share(std::string(content_greeting)));
   greeting_timer_.start(greeting_timeout, [this, on_answer] {
     channel_->close();
     blocks_->close();

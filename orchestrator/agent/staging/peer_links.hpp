@@ -9,12 +9,17 @@
 
 namespace trun {
 
-/// Serves content to holders of the job's secret.
-class FilePort {
+/// A PeerLink's first message, by which a voter's port tells it from another voter.
+inline constexpr std::string_view content_greeting = "content";
+
+/// Serves content over connections whose callers have shown the job's secret.
+class ContentServer {
  public:
-  /// Listens at each address but loopback, and enters the ports. `background` must outlive this.
-  FilePort(EventLoop& loop, BackgroundThread& background, const std::string& secret, Locate locate,
-           std::vector<InterfaceAddress>& addresses);
+  /// `background` must outlive this.
+  ContentServer(EventLoop& loop, BackgroundThread& background, Locate locate)
+      : loop_(loop), background_(background), locate_(std::move(locate)) {}
+
+  void admit(std::unique_ptr<Channel> channel);
 
  private:
   struct Peer {
@@ -22,16 +27,26 @@ class FilePort {
     std::unique_ptr<ContentSender> sender;
   };
 
-  void admit(std::unique_ptr<Channel> channel);
-
   EventLoop& loop_;
   BackgroundThread& background_;
   Locate locate_;
-  std::list<AuthenticatingListener> listeners_;
   std::list<Peer> peers_;
 };
 
-/// A connection to another host's FilePort. If it cannot be made, it is a link that has broken.
+/// An agent's ContentServer, with ports of its own.
+class FilePort {
+ public:
+  /// Listens at each address but loopback, and enters the ports. `background` must outlive this.
+  FilePort(EventLoop& loop, BackgroundThread& background, const std::string& secret, Locate locate,
+           std::vector<InterfaceAddress>& addresses);
+
+ private:
+  ContentServer server_;
+  std::list<AuthenticatingListener> listeners_;
+};
+
+/// A connection to another host's ContentServer. If it cannot be made, it is a link that has
+/// broken.
 class PeerLink {
  public:
   /// `on_answer` runs once, from the loop. Its text is empty, or says why the host did not answer.

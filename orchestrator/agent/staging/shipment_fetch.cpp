@@ -80,6 +80,28 @@ std::uint64_t ShipmentFetch::fetch(FileList files, Store::Check check, std::uint
   if (files.empty()) return 0;
 
   progress_ = {.total_bytes = data_bytes_of(files)};
+  if (links_.holders.empty()) {
+    fetch_from_launcher(receiver, std::move(files));
+  } else {
+    fetch_from_holders(receiver, std::move(files));
+  }
+  links_.send(StageProgress{});
+  return progress_.total_bytes;
+}
+
+void ShipmentFetch::fetch_from_holders(ContentReceiver& receiver, FileList files) {
+  for (const ContentLink& holder : links_.holders) {
+    files = receiver.fetch(holder, files, false);
+    if (files.empty()) return;
+  }
+  throw Error(ErrorCode::system,
+              formatted("none of the job's hosts could send it {}", quote(files.front()->path)),
+              "it must reach them on any TCP port; and if they all use a Python environment of "
+              "their own, it needs one at the same path");
+}
+
+// Another host may stand in for the launcher.
+void ShipmentFetch::fetch_from_launcher(ContentReceiver& receiver, FileList files) {
   if (progress_.total_bytes > direct_bytes_max && !std::exchange(has_asked_for_source_, true)) {
     links_.send(NeedsSource{shipment_.name});
     peer_ = links_.sources->take().value_or(std::nullopt);
@@ -95,8 +117,6 @@ std::uint64_t ShipmentFetch::fetch(FileList files, Store::Check check, std::uint
     throw UsageError(
         formatted("{} has changed since trun was started; run again", quote(files.front()->path)));
   }
-  links_.send(StageProgress{});
-  return progress_.total_bytes;
 }
 
 void ShipmentFetch::count(std::uint64_t bytes) {

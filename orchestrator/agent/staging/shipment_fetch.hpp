@@ -34,6 +34,8 @@ struct StagingLinks {
   /// Each NeedsSource is answered here, with another host's link or with nothing.
   std::shared_ptr<Mailbox<std::optional<ContentLink>>> sources;
   std::shared_ptr<CurrentShipment> current;
+  /// If there are any, they are asked in turn, and the launcher is not.
+  std::vector<ContentLink> holders;
 
   void tell(std::string activity) const { send(Busy{std::move(activity)}); }
 };
@@ -54,6 +56,8 @@ class ShipmentFetch {
 
  private:
   void take_locks();
+  void fetch_from_holders(ContentReceiver& receiver, FileList files);
+  void fetch_from_launcher(ContentReceiver& receiver, FileList files);
   void count(std::uint64_t bytes);
 
   const StagingLinks& links_;

@@ -49,7 +49,8 @@ Store StagedHost::store() const { return Store(data_folder(base_environment(surv
 Staged StagedHost::stage(const Stage& order, const StagingLinks& links) {
   Staged staged;
   was_ready_ = survey_.is_submitted && is_regular_file(ready_marker());
-  if (survey_.is_submitted && !was_ready_) {
+  // A host that joins again after a reboot was ready, but nothing holds its files there any more.
+  if (survey_.is_submitted && (!was_ready_ || !order.holders.empty())) {
     for (const auto& shipment : {order.project, order.data, order.resumed}) {
       if (shipment) keep_in_store(*shipment, links);
     }

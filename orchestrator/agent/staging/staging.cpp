@@ -31,6 +31,10 @@ void Staging::stage(Stage order) {
   if (host_) throw ProtocolError("a second list of files");
   host_ = std::make_shared<StagedHost>(survey_, start_, incoming_folder_);
   links_.launcher.window = order.window;
+  for (const UseSource& holder : order.holders) {
+    const auto on_answer = [](const std::string& /*reason*/) {};  // The next one is asked instead.
+    links_.holders.push_back(holders_.emplace_back(loop_, holder, survey_.token, on_answer).link());
+  }
   // An environment is for the setup command, if that is to run.
   using Result = std::pair<Staged, std::optional<Environment>>;
   background_.run(

@@ -45,6 +45,7 @@ class Staging {
   StagingLinks links_;
   std::shared_ptr<StagedHost> host_;  ///< Only the background thread calls this.
   std::unique_ptr<PeerLink> peer_;
+  std::list<PeerLink> holders_;
   std::string detour_;  ///< This says why another host could not serve as the source.
   std::unique_ptr<SetupCommand> setup_;
   std::optional<Ready> ready_;

@@ -50,6 +50,13 @@ struct PythonShipment {
   TRUN_FIELDS(tree, is_conda, old_folders, installs_project)
 };
 
+/// Names another host's file port, or with port 0 the launcher.
+struct UseSource {
+  std::string address{};
+  std::uint16_t port = 0;
+  TRUN_FIELDS(address, port)
+};
+
 /// Tells a host to get its files, and to run the setup command. It answers with Staged.
 struct Stage {
   static constexpr Lane lane = Lane::bulk;
@@ -58,7 +65,9 @@ struct Stage {
   std::optional<PythonShipment> python{};
   std::uint32_t window = 1;           ///< This many blocks from the launcher may be in flight.
   std::optional<Shipment> resumed{};  ///< This goes into the store, for a head to restore.
-  TRUN_FIELDS(project, data, python, window, resumed)
+  /// A host that joins a running job gets all content from these voters, and not from a launcher.
+  std::vector<UseSource> holders{};
+  TRUN_FIELDS(project, data, python, window, resumed, holders)
 };
 
 /// So little is fetched from the launcher without asking for a source.
@@ -68,13 +77,6 @@ inline constexpr std::uint64_t direct_bytes_max = std::uint64_t{128} << 10;
 struct NeedsSource {
   std::string shipment{};
   TRUN_FIELDS(shipment)
-};
-
-/// Names another host's file port, or with port 0 the launcher.
-struct UseSource {
-  std::string address{};
-  std::uint16_t port = 0;
-  TRUN_FIELDS(address, port)
 };
 
 struct WantedFile {

@@ -15,8 +15,9 @@ struct StartVoter {
   std::uint64_t id = 0;
   std::string address{};
   std::uint16_t port = 0;
-  std::string folder{};  ///< This is the job's folder on the host.
-  TRUN_FIELDS(description, id, address, port, folder)
+  std::string folder{};       ///< This is the job's folder on the host.
+  std::string data_folder{};  ///< The agent enters where the host's store is.
+  TRUN_FIELDS(description, id, address, port, folder, data_folder)
 };
 
 struct VoterStarted {

@@ -1,0 +1,24 @@
+#include "orchestrator/head/voter_address.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "orchestrator/plan/addresses.hpp"
+
+namespace trun {
+
+std::string address_near(const std::vector<InterfaceAddress>& own,
+                         const std::vector<UseSource>& others) {
+  const auto merit = [&](const InterfaceAddress& each) {
+    const NetworkRule network =
+        NetworkRule::parse(formatted("{}/{}", each.address, each.prefix_length));
+    const bool is_shared = std::ranges::any_of(others, [&](const UseSource& other) {
+      return network.matches({.address = other.address});
+    });
+    return std::tuple(each.interface != "lo", is_shared, each.carries_ssh);
+  };
+  return std::ranges::max(own, {}, merit).address;
+}
+
+}  // namespace trun

@@ -1,0 +1,118 @@
+"""trun add gives a submitted job more hosts."""
+
+import os
+import shutil
+import signal
+
+import pytest
+from support.running import wait_until
+from support.submitting import let_go, ready_lab, submit
+
+ACTIVE = {"VIRTUAL_ENV": "/home/lab/project/.venv", "PATH": "/home/lab/project/.venv/bin:/usr/bin"}
+
+
+@pytest.fixture
+def lab(make_lab):
+    made = ready_lab(make_lab, 3)
+    made.write("project/note", "from the project\n")
+    return made
+
+
+def lose_node1(lab):
+    """Returns the status of the next attempt, once the job has ended well."""
+    lab[1].crash()
+    status = lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
+    let_go(lab, "go")
+    lab.run("wait")
+    lab.assert_clean()
+    return status
+
+
+def test_added_hosts_serve_the_next_restart_and_vote(make_lab):
+    lab = ready_lab(make_lab, 4)
+    lab.write("project/note", "from the project\n")
+    job = submit(lab, "cat note; await go", "-n2", "--max-restarts=3", hosts="node[1-3]")
+    lab[2].crash()
+    lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
+    lab[2].recover()
+    added = lab.run("add", job, "--hosts", "node[1-2],node4")
+    assert added.out.count("is a spare") == 2 and "node1 is already" in added.err
+    lab[1].crash()
+    lab[3].crash()
+    lab[3].recover()
+    lab.run("stop", job)
+    assert lab.status()["state"] == "stopped"
+    assert "has ended" in lab.run("add", job, "--hosts=node3", status=2).err
+    lab.assert_clean()
+
+
+def test_an_added_host_runs_ranks_with_the_files(lab):
+    job = submit(lab, "cat note; await go", "-n2", "--max-restarts=1", hosts="node[1-2]")
+    lab.run("add", job, "--hosts=node3")
+    lose_node1(lab)
+    assert "node3] from the project" in lab.run("logs").out
+
+
+def test_an_added_host_can_be_the_head_with_all_that_the_job_needs(lab):
+    (lab.head.home / "project/large").write_bytes(os.urandom(3 << 20))
+    lab.write("data/table", "from the data\n")
+    lab.shell("python3 -m venv --without-pip .venv")
+    script = "cat note data/table; wc -c <large; command -v python; await go"
+    options = ["-n1", "--max-restarts=1", "--copy=../data"]
+    job = submit(lab, script, *options, hosts="node1", env=ACTIVE)
+    # The hosts give the files as they were submitted.
+    lab.write("project/note", "edited since\n")
+    sent_before = lab.head.bytes_sent()
+    lab.run("add", job, "--hosts=node[2-3]")
+    binaries = 2 * os.path.getsize(lab.trun)
+    assert lab.head.bytes_sent() - sent_before < binaries + (1 << 20)
+    assert lose_node1(lab)["head"] in ("node2", "node3")
+    out = lab.run("logs").out
+    for expected in ("from the project", "from the data", str(3 << 20), "/environments/"):
+        assert expected in out
+
+
+def test_a_job_on_one_host_can_still_use_it_under_an_added_head(lab):
+    job = submit(lab, "await go", "-n1", "--max-restarts=1", hosts="node1")
+    lab.run("add", job, "--hosts=node[2-3]")
+    os.kill(lab[1].pid_of("trun-head"), signal.SIGKILL)
+    status = lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
+    assert status["ranks"][0]["host"] == "node1"
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_setup_runs_on_an_added_host_and_its_failure_keeps_the_host_out(lab):
+    setup = "--setup=cat note; ! test -e ~/broken"
+    job = submit(lab, "await go", "-n1", setup, hosts="node1")
+    lab[3].write("broken", "")
+    added = lab.run("add", job, "--hosts=node[2-3]", status=125)
+    assert added.out == f"node2 is a spare of job {job}.\n"
+    assert "[setup node2] from the project" in added.err and "node3: " in added.err
+    assert lab[3].pid_of("trun-voter") is None
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_the_files_come_from_whichever_host_has_them(lab):
+    job = submit(lab, "await go", "-n1", hosts="node[1-2]")
+    shutil.rmtree(lab[1].store / "objects")
+    lab[2].firewall(f"ip saddr {lab[3].address} drop")
+    refused = lab.run("add", job, "--hosts=node3", status=125)
+    assert "node3: none of the job's hosts could send it" in refused.err
+    lab[2].as_root("nft flush ruleset")
+    assert "is a spare" in lab.run("add", job, "--hosts=node3").out
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_a_rebooted_host_keeps_the_files_from_being_cleaned(lab):
+    job = submit(lab, "await go", "-n1")
+    lab[3].crash()
+    lab[3].recover()
+    wait_until(lambda: "is a spare" in lab.run("add", job, "--hosts=node3").out, "node3 to join")
+    stored = sorted((lab[3].store / "objects").rglob("*"))
+    lab.run("clean", "-Hnode3", "--older-than=0")
+    assert stored and sorted((lab[3].store / "objects").rglob("*")) == stored
+    lab.run("stop", job)
+    lab.assert_clean()
