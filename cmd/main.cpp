@@ -78,9 +78,10 @@ int dispatch(Arguments arguments) {
 int main(int argc, char** argv) {
   try {
     trun::fill_standard_streams();
-    // Output passes through in bursts; giving the heap back after each costs more than the copying.
+    // Output and blocks of files pass through in bursts. Giving the memory back after each costs
+    // more than the copying.
     ::mallopt(M_TRIM_THRESHOLD, 16 << 20);
-    ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
     return trun::dispatch(std::vector<std::string>(argv + 1, argv + argc));
   } catch (const trun::Flags::HelpShown&) {
     return 0;

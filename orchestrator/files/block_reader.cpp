@@ -75,14 +75,16 @@ void BlockReader::choose_level() {
   busy_until_then_ = busy;
 }
 
-void BlockReader::compress(ContentBlock& block) const {
+void BlockReader::compress(ContentBlock& block) {
   if (level_ == 0) return;
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   // zstd gives up if it cannot save 2%.
   std::string packed(block.bytes.size() - block.bytes.size() / 50, '\0');
-  const std::size_t size = ZSTD_compressCCtx(context.get(), packed.data(), packed.size(),
-                                             block.bytes.data(), block.bytes.size(), level_);
+  const std::size_t size =
+      ZSTD_compressCCtx(context.get(), packed.data(), packed.size(), block.bytes.data(),
+                        block.bytes.size(), is_dense_ ? 1 : level_);
+  is_dense_ = ZSTD_isError(size) != 0 || size > block.bytes.size() / 4 * 3;
   if (ZSTD_isError(size) != 0) return;
   packed.resize(size);
   block.bytes = std::move(packed);

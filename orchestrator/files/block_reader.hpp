@@ -37,7 +37,7 @@ class BlockReader {
   bool add_piece(ContentBlock& block);
   void end_file();
   void choose_level();
-  void compress(ContentBlock& block) const;
+  void compress(ContentBlock& block);
 
   WantContent request_;
   Locate locate_;
@@ -46,6 +46,8 @@ class BlockReader {
   std::string buffer_;
   int level_max_;
   int level_;  ///< Level 0 is no compression.
+  /// The last block hardly shrank. So it is with weights, on which more effort is wasted.
+  bool is_dense_ = false;
   Instant level_chosen_at_;
   std::chrono::nanoseconds busy_until_then_{};
 };
