@@ -1,6 +1,10 @@
 #include "orchestrator/output/transfer_bar.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
+#include <utility>
 
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
@@ -15,6 +19,22 @@ constexpr int digits = 3;
 // The rate is that of the last few seconds.
 constexpr Duration rate_span = 5s;
 constexpr Duration redraw_interval = 300ms;
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+/// Ends the process as the signal would have, but leaves no bar behind.
+void erase_and_end(int signal) {
+  [[maybe_unused]] const ssize_t written =
+      ::write(STDERR_FILENO, erase_line.data(), erase_line.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+/// Does nothing unless Ctrl-C has the `expected` handler now.
+void replace_interrupt_handler(sighandler_t expected, sighandler_t wanted) {
+  struct sigaction current{};
+  ::sigaction(SIGINT, nullptr, &current);
+  if (current.sa_handler == expected) std::signal(SIGINT, wanted);
+}
 
 }  // namespace
 
@@ -48,20 +68,23 @@ TerminalBar::TerminalBar(std::string title, bool is_wanted)
                                                   : Instant::max()) {}
 
 TerminalBar::~TerminalBar() {
-  if (is_shown_) write_all(STDERR_FILENO, "\r\x1b[K");
+  if (!is_shown_) return;
+  write_all(STDERR_FILENO, erase_line);
+  replace_interrupt_handler(erase_and_end, SIG_DFL);
 }
 
 void TerminalBar::show(const StageProgress& progress) {
   const Instant now = Clock::now();
   if (now < due_) return;
   due_ = now + redraw_interval;
-  is_shown_ = true;
+  if (!std::exchange(is_shown_, true)) replace_interrupt_handler(SIG_DFL, erase_and_end);
   const std::string figures = ": " + bar_.draw(progress, now);
   const std::size_t columns = terminal_size(STDERR_FILENO).columns;
   const std::string title = clip(
       "trun: " + title_, std::max(columns, figures.size() + title_columns_min) - figures.size());
   // A line that wrapped could not be drawn over.
-  write_all(STDERR_FILENO, formatted("\r\x1b[K\x1b[?7l{}\x1b[?7h", clip(title + figures, columns)));
+  write_all(STDERR_FILENO,
+            formatted("{}\x1b[?7l{}\x1b[?7h", erase_line, clip(title + figures, columns)));
 }
 
 }  // namespace trun

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 from support.running import ROOT, wait_until
@@ -148,6 +149,18 @@ def test_a_broken_pull_resumes_and_a_full_disk_is_named(lab, project):
     lab.run("pull", "--to=out")
     assert lab[1].bytes_sent() - before < 12_000_000
     assert (project / "out/model").read_bytes() == (lab[1].work_folder / "model").read_bytes()
+
+
+def test_ctrl_c_takes_the_bar_away(lab, project, terminal):
+    job(lab, "[ $RANK = 1 ] || head -c 20000000 /dev/urandom >model")
+    lab[1].throttle("8mbit")
+    run = lab.start("pull", **terminal.streams)
+    terminal.wait_for("pulling")
+    os.kill(lab.head.pid_of("trun"), signal.SIGINT)
+    run.expect(-signal.SIGINT)
+    os.write(terminal.slave, b"prompt")
+    terminal.wait_for("\r\x1b[Kprompt")
+    lab.assert_clean()
 
 
 def test_a_destination_of_format_1_knows_its_own_files(lab, project):
