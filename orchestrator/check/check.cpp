@@ -3,6 +3,7 @@
 #include <map>
 #include <variant>
 
+#include "base/folders.hpp"
 #include "base/text.hpp"
 #include "orchestrator/launcher/host_query.hpp"
 #include "orchestrator/plan/planner.hpp"
@@ -32,6 +33,14 @@ void judge_health(CheckReport& report, const std::string& host, const Gpu& gpu) 
         host, false, formatted("GPU {} {}", gpu.index, warning),
         "nvidia-smi -q tells more; to avoid it, list the others in hosts.toml: gpus = [...]");
   }
+}
+
+/// Another key may open the host today, so the mistake would not show until that one is gone.
+void judge_key(CheckReport& report, const Host& host) {
+  if (host.identity.empty() || is_regular_file(host.identity)) return;
+  report.add(host.name, false,
+             formatted("its identity {} is missing, so another key was used", quote(host.identity)),
+             "correct the path in hosts.toml, or remove it");
 }
 
 void inspect(HostQuery& query, CheckReport& report) {
@@ -94,6 +103,7 @@ CheckReport check_hosts(const JobSpec& spec, const LaunchOptions& options) {
     for (const Error& note : facts.notes)
       add_problem(report, host, note, "look at its driver; a reboot often mends it", false);
     for (const Gpu& gpu : facts.gpus) judge_health(report, report.hosts[host].name, gpu);
+    if (query.facts()[host]) judge_key(report, spec.host_list.hosts[host]);
   }
   try {
     if (query.failures().empty())

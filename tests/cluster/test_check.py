@@ -57,6 +57,14 @@ def test_a_wrong_clock_is_pointed_out(local, seconds, words):
         assert not found
 
 
+def test_a_mistyped_identity_is_pointed_out_although_another_key_works(lab):
+    hosts = '[[hosts]]\nname = "node1"\nidentity = "~/.ssh/{}"\n'
+    lab.write("hosts.toml", hosts.format("id_ed2551"))
+    assert "/.ssh/id_ed2551' is missing" in lab.run("check", "--hosts=hosts.toml").out
+    lab.write("hosts.toml", hosts.format("id_ed25519"))
+    assert "identity" not in lab.run("check", "--hosts=hosts.toml").out
+
+
 def test_a_dead_host_hides_no_blocked_link(make_lab):
     lab = make_lab(3)
     lab[3].stop_sshd()
