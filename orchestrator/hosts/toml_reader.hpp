@@ -122,7 +122,7 @@ class TomlReader {
         return R"(a value must be a number, true, false, or a text in straight quotes, as in "a")";
       }
     }
-    return printable(words);
+    return printable(words) + (is_bad_number ? "; if it is meant as a text, put it in quotes" : "");
   }
 
   // toml++ recurses once for each part of a dotted key.

@@ -76,6 +76,8 @@ def test_any_editors_file_gives_the_same_job(local, saved):
         ("version = 2", "this trun reads version 1"),
         ("n = ", "this is not valid TOML"),
         ("n = 02", f"{BAD_NUMBER}: leading zeroes"),
+        ("name = 007", f"{BAD_NUMBER}: leading zeroes are prohibited; if it is meant as a text"),
+        ("name = 4090_box", "this is not valid TOML: a value must be"),
         ("n = " + "9" * 20, f"{BAD_NUMBER}: '{'9' * 20}' is not representable"),
         ("timeout = 10m", "this is not valid TOML: a value must be"),
         ("roles = [{ name = 'a', command = 'x y' }]", "command must be a list"),
