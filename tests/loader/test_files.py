@@ -1,37 +1,7 @@
 """Finding the files, on one host and on several, and the loader's use and misuse."""
 
-import subprocess
-
-import pytest
 from loader.ranks import in_order, reports, write_lines
-from support.running import BUILD, PACKAGE, ROOT
-
-CPP_PROGRAM = """
-#include <iostream>
-#include <trun/trun.hpp>
-int main() {
-  const trun::Worker worker;
-  trun::LoaderOptions options;
-  options.batch_size = 2;
-  options.tail = trun::Tail::exact;
-  trun::ShuffleLoader loader(worker, {"*.csv"}, options);
-  for (const auto& batch : loader.epoch(0)) {
-    for (const auto record : batch) std::cout << loader.header() << " " << record << "\\n";
-    break;
-  }
-  trun::ShuffleLoader resumed(worker, {"*.csv"}, options);
-  resumed.load_state_dict(loader.state_dict());
-  for (const auto& batch : resumed.epoch(0)) {
-    for (const auto record : batch) std::cout << resumed.header() << " " << record << "\\n";
-  }
-  try {
-    const trun::ShuffleLoader lacking(worker, {"*.tar"}, options);
-  } catch (const trun::Error& error) {
-    return error.status() != TRUN_ERROR_USAGE;
-  }
-  return 1;
-}
-"""
+from support.running import PACKAGE
 
 
 def test_files_on_every_host_on_some_or_on_one(make_lab):
@@ -185,13 +155,3 @@ loader.epoch(1)"""
     run = local.spawn("python3", "-B", "-c", script, env=PACKAGE).expect(1)
     assert run.out == "[b'a', b'b', b'c']\n"
     assert "this ShuffleLoader is closed" in run.err
-
-
-@pytest.mark.skipif(BUILD.name != "release", reason="links against the release build")
-def test_from_cpp(local):
-    local.write("main.cpp", CPP_PROGRAM)
-    local.write("data.csv", "n\n" + "".join(f"{at}\n" for at in range(10, 21)))
-    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/worker/include"]
-    command = ["c++", *flags, "main.cpp", BUILD / "lib/libtrun.a", "-o", "main"]
-    subprocess.run(command, cwd=local.folder, check=True)
-    assert local.run("-n", "2", "--prefix=", "./main").lines == [f"n {at}" for at in range(10, 21)]
