@@ -87,7 +87,7 @@ foreach(folder cmd orchestrator_agent orchestrator_agent_checkpoints orchestrato
   target_compile_options(${folder} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()
 if(TRUN_SANITIZE)
-  target_sources(trun PRIVATE tests/sanitizers/options.cpp)
+  target_sources(trun PRIVATE tests/sanitizers/fork.cpp tests/sanitizers/options.cpp)
 endif()
 if(TRUN_SANITIZE STREQUAL "thread")
   foreach(target trun trun_shared trun-bench-nccl)
