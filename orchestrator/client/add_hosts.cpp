@@ -17,27 +17,42 @@ namespace {
 
 constexpr Duration join_poll_interval = 100ms;
 
-std::string address_for_voter(const Facts& facts, const std::vector<UseSource>& others) {
-  if (!facts.listed_address.empty()) return facts.listed_address;
-  return address_near(facts.addresses, others);
+Error missing_head(const Record& record) {
+  return {ErrorCode::system, formatted("job {} has no head that answers", record.id),
+          "trun status " + record.id + " says more"};
 }
 
-JobDescription ask_for_description(JobFinder& finder, const Record& record) {
+Invitation ask_for_invitation(JobFinder& finder, const Record& record) {
   const auto answer = finder.ask_head(record, formatted("{}{}", control::invite, own_build_id()));
-  if (!answer)
-    throw Error(ErrorCode::system, formatted("job {} has no head that answers", record.id),
-                "trun status " + record.id + " says more");
+  if (!answer) throw missing_head(record);
   if (*answer == control::refused || *answer == control::unknown_request) {
     throw UsageError(formatted("job {} was submitted by another build of trun", record.id),
                      "add hosts with that one");
   }
-  return WireReader(*answer).read<JobDescription>();
+  return WireReader(*answer).read<Invitation>();
 }
 
-JobSpec spec_on(const JobDescription& description, const JobSpec& hosts) {
-  JobSpec spec = description.spec;
+const Member* member_on(const Invitation& job, const Host& host) {
+  const auto found = std::ranges::find_if(job.members, [&](const Member& each) {
+    return each.host.name == host.name && each.host.port == host.port;
+  });
+  return found == job.members.end() ? nullptr : &*found;
+}
+
+JobSpec spec_on(const Invitation& job, std::vector<Host> hosts) {
+  // A host that comes back keeps its settings in the job, and so must be prepared with them.
+  for (Host& host : hosts) {
+    const Member* earlier = member_on(job, host);
+    if (earlier == nullptr) continue;
+    host.workdir = earlier->host.workdir;
+    host.variables = earlier->host.variables;
+    host.is_only_head = earlier->host.is_only_head;
+    if (host.address.empty()) host.address = earlier->host.address;
+  }
+  JobSpec spec = job.description.spec;
   spec.launch = Launch::handing_over;
-  spec.host_list.hosts = hosts.host_list.hosts;
+  spec.host_list.hosts = std::move(hosts);
+  spec.stage.holders = job.holders;
   return spec;
 }
 
@@ -49,9 +64,8 @@ class Addition {
       : finder_(finder),
         record_(record),
         patience_(options.dial.connect_timeout),
-        description_(ask_for_description(finder, record)),
-        members_(std::exchange(description_.first_state, {}).members),
-        spec_(spec_on(description_, hosts)),
+        job_(ask_for_invitation(finder, record)),
+        spec_(spec_on(job_, hosts.host_list.hosts)),
         query_(spec_, options, false) {}
 
   int run() {
@@ -62,8 +76,7 @@ class Addition {
     for (const auto& [index, member] : newcomers_) {
       if (!problems_.contains(index)) enrol(index, member);
     }
-    for (const auto& [index, problem] : problems_)
-      print_note(name_of(index) + ": " + problem.text());
+    for (const auto& [index, problem] : problems_) tell(index, problem.text());
     return problems_.empty() ? 0 : exit_status::host;
   }
 
@@ -72,28 +85,39 @@ class Addition {
     return spec_.host_list.hosts[index].name;
   }
 
+  void tell(HostIndex index, const std::string& text) const {
+    print_note(name_of(index) + ": " + text);
+  }
+
   void choose_newcomers() {
     problems_ = query_.failures();
     for (HostIndex index{}; index < spec_.host_list.hosts.size(); ++index) {
       const Host& host = spec_.host_list.hosts[index];
       const std::optional<Facts>& facts = query_.facts()[index];
-      const auto has_its_name = [&](const Member& each) { return each.host.name == host.name; };
-      if (std::ranges::any_of(members_, has_its_name)) {
+      const Member* earlier = member_on(job_, host);
+      if (earlier != nullptr && job_.answering.contains(earlier->id)) {
         print_note(formatted("{} is already a host of job {}", host.name, record_.id));
       } else if (facts && !facts->problems.empty()) {
         problems_.emplace(index, facts->problems.front());
       } else if (facts) {
-        newcomers_[index] = {WireReader(from_hex(random_hex(8)).value()).read<VoterId>(),
-                             host,
-                             {address_for_voter(*facts, spec_.stage.holders), facts->second_port}};
+        for (const Error& note : facts->notes) tell(index, note.text());
+        newcomers_[index] = make_member(host, *facts);
       }
     }
+  }
+
+  [[nodiscard]] Member make_member(const Host& host, const Facts& facts) const {
+    const auto id = WireReader(from_hex(random_hex(8)).value()).read<VoterId>();
+    const std::string address = facts.listed_address.empty()
+                                    ? address_near(facts.addresses, job_.holders, spec_)
+                                    : facts.listed_address;
+    return {id, host, {address, facts.second_port}};
   }
 
   void stage() {
     std::map<HostIndex, ToAgent> orders;
     for (const auto& [index, member] : newcomers_) {
-      print_note(formatted("{}: getting the job's files from its other hosts", name_of(index)));
+      tell(index, "getting the job's files from its other hosts");
       orders[index] = spec_.stage;
     }
     query_.ask(orders, [this](HostIndex host, FromAgent& message) {
@@ -102,18 +126,19 @@ class Addition {
           print_note(line);
       }
       const auto* staged = std::get_if<Staged>(&message);
-      if (staged != nullptr && staged->problem) problems_.emplace(host, *staged->problem);
-      return staged != nullptr;
+      if (staged == nullptr) return false;
+      if (staged->problem) problems_.emplace(host, *staged->problem);
+      for (const std::string& note : staged->notes) tell(host, printable(note, 1000));
+      return true;
     });
     note_lost_hosts();
   }
 
   void start_voters() {
-    description_.spec.stage.holders.clear();  // As a head, the new voter sends the files itself.
     std::map<HostIndex, ToAgent> orders;
     for (const auto& [index, member] : newcomers_) {
       if (problems_.contains(index)) continue;
-      orders[index] = StartVoter{encode(description_), member.id, member.endpoint.address,
+      orders[index] = StartVoter{encode(job_.description), member.id, member.endpoint.address,
                                  member.endpoint.port, query_.facts()[index].value().folder};
     }
     query_.ask(orders, [this](HostIndex host, FromAgent& message) {
@@ -127,32 +152,43 @@ class Addition {
   void note_lost_hosts() { problems_.insert(query_.failures().begin(), query_.failures().end()); }
 
   void enrol(HostIndex index, const Member& member) {
-    static_cast<void>(finder_.ask_head(
-        record_, formatted("{}{}{}", control::add, own_build_id(), encode(member))));
-    const auto has_joined = [&] {
-      const SharedState state = ask_for_description(finder_, record_).first_state;
-      if (std::ranges::count(state.voters, member.id) == 0) return false;
-      // This machine's record must name the host, or it would lose the job with the older hosts.
-      const Submission known = finder_.find(record_.id).submission.value();
-      return std::ranges::count(known.voters, member.host.name) > 0;
-    };
     const Instant deadline = Clock::now() + patience_;
-    while (!has_joined() && Clock::now() < deadline) finder_.pause(join_poll_interval);
-    if (has_joined()) {
+    const auto keep_trying = [&](const auto& succeeds) {
+      while (!succeeds()) {
+        if (Clock::now() >= deadline) return false;
+        finder_.pause(join_poll_interval);
+      }
+      return true;
+    };
+    if (!keep_trying([&] { return introduce(member); })) {
+      problems_.emplace(index, missing_head(record_));
+    } else if (!keep_trying([&] { return has_joined(member); })) {
+      problems_.emplace(index,
+                        Error(ErrorCode::system,
+                              formatted("the head cannot reach it at {}", member.endpoint.address),
+                              "give it an address in hosts.toml, and name that file with --hosts"));
+    } else {
       print(formatted("{} is a spare of job {}.\n", member.host.name, record_.id));
-      return;
     }
-    problems_.emplace(index,
-                      Error(ErrorCode::system,
-                            formatted("the head cannot reach it at {}", member.endpoint.address),
-                            "give it an address in hosts.toml"));
+  }
+
+  /// Staging may have outlasted the session with the head, or the head itself.
+  bool introduce(const Member& member) {
+    const std::string request = formatted("{}{}{}", control::add, own_build_id(), encode(member));
+    return finder_.ask_head(finder_.find(record_.id), request) == control::add;
+  }
+
+  bool has_joined(const Member& member) {
+    // This machine's record must name the host, or it would lose the job with the older hosts.
+    const Record known = finder_.find(record_.id);
+    return std::ranges::count(known.submission.value().voters, member.host.name) > 0 &&
+           std::ranges::count(ask_for_invitation(finder_, known).voters, member.id) > 0;
   }
 
   JobFinder& finder_;
   const Record& record_;
   Duration patience_;
-  JobDescription description_;
-  std::vector<Member> members_;  ///< These are the job's hosts that answer.
+  Invitation job_;
   JobSpec spec_;
   HostQuery query_;
   std::map<HostIndex, Member> newcomers_;

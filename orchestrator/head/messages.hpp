@@ -22,6 +22,16 @@ struct JobDescription {
   TRUN_FIELDS(spec, task_files, first_state, connect_timeout)
 };
 
+/// The head tells `trun add` this.
+struct Invitation {
+  JobDescription description{};
+  std::vector<Member> members{};
+  std::set<VoterId> answering{};
+  std::vector<VoterId> voters{};  ///< This is empty while a change of the state does not count yet.
+  std::vector<UseSource> holders{};  ///< A new host finds the job's files at these.
+  TRUN_FIELDS(description, members, answering, voters, holders)
+};
+
 /// This is the content of SharedState::progress.
 struct Progress {
   std::string job_file{};

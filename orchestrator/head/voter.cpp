@@ -246,7 +246,7 @@ class Voter {
   void add_member(Member newcomer) {
     if (is_on_loopback()) {
       Member own = *member(self_);
-      own.endpoint.address = address_near(interface_addresses(), {newcomer.endpoint});
+      own.endpoint.address = address_near(interface_addresses(), {newcomer.endpoint}, spec());
       machine_.add_member(std::move(own), Clock::now());
     }
     machine_.add_member(std::move(newcomer), Clock::now());
@@ -258,17 +258,15 @@ class Voter {
     return own != nullptr && own->endpoint.address == loopback_address.text();
   }
 
-  /// Its state has only the members that answer, and the voters once a change of them counts.
-  /// Its order to stage says where a new host finds the job's files.
-  [[nodiscard]] JobDescription invitation() {
-    JobDescription invitation = description_;
-    std::ranges::copy_if(state().members, std::back_inserter(invitation.first_state.members),
-                         [this](const Member& each) { return machine_.is_heard(each.id); });
-    if (machine_.is_committed()) invitation.first_state.voters = state().voters;
-    std::vector<UseSource>& holders = invitation.spec.stage.holders;
-    for (const Member& each : invitation.first_state.members) holders.push_back(each.endpoint);
-    if (is_on_loopback())
-      std::ranges::copy(links_.listen_everywhere(), std::back_inserter(holders));
+  [[nodiscard]] Invitation invitation() {
+    Invitation invitation{description_, state().members};
+    if (machine_.is_committed()) invitation.voters = state().voters;
+    if (is_on_loopback()) invitation.holders = links_.listen_everywhere();
+    for (const Member& each : state().members) {
+      if (!machine_.is_heard(each.id)) continue;
+      invitation.answering.insert(each.id);
+      invitation.holders.push_back(each.endpoint);
+    }
     return invitation;
   }
 

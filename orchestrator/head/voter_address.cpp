@@ -9,14 +9,17 @@
 namespace trun {
 
 std::string address_near(const std::vector<InterfaceAddress>& own,
-                         const std::vector<UseSource>& others) {
+                         const std::vector<UseSource>& others, const JobSpec& spec) {
   const auto merit = [&](const InterfaceAddress& each) {
     const NetworkRule network =
         NetworkRule::parse(formatted("{}/{}", each.address, each.prefix_length));
     const bool is_shared = std::ranges::any_of(others, [&](const UseSource& other) {
       return network.matches({.address = other.address});
     });
-    return std::tuple(each.interface != "lo", is_shared, each.carries_ssh);
+    const bool is_wanted = spec.network && NetworkRule::parse(spec.network->text).matches(each);
+    // A bridge such as Docker's has the same address on every machine.
+    const bool is_unique = std::ranges::count(others, each.address, &UseSource::address) == 0;
+    return std::tuple(is_wanted, each.interface != "lo", is_unique, is_shared, each.carries_ssh);
   };
   return std::ranges::max(own, {}, merit).address;
 }

@@ -1,14 +1,13 @@
 // Chooses a voter's address when hosts are added, and there is no round of probes.
 #pragma once
 
-#include "transport/protocol/agent/files.hpp"
-#include "transport/protocol/agent/startup.hpp"
+#include "orchestrator/job/spec.hpp"
 
 namespace trun {
 
-/// Prefers an address in a network of one of the `others`, and takes loopback last. `own` must not
-/// be empty.
+/// Prefers an address in the job's `--network`, and then one in a network of the `others`. `own`
+/// must not be empty.
 [[nodiscard]] std::string address_near(const std::vector<InterfaceAddress>& own,
-                                       const std::vector<UseSource>& others);
+                                       const std::vector<UseSource>& others, const JobSpec& spec);
 
 }  // namespace trun

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.running import wait_until
-from support.submitting import let_go, ready_lab, submit
+from support.submitting import QUICK, let_go, ready_lab, submit
 
 ACTIVE = {"VIRTUAL_ENV": "/home/lab/project/.venv", "PATH": "/home/lab/project/.venv/bin:/usr/bin"}
 
@@ -90,6 +90,61 @@ def test_setup_runs_on_an_added_host_and_its_failure_keeps_the_host_out(lab):
     assert added.out == f"node2 is a spare of job {job}.\n"
     assert "[setup node2] from the project" in added.err and "node3: " in added.err
     assert lab[3].pid_of("trun-voter") is None
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_the_head_may_change_while_the_host_is_prepared(make_lab):
+    lab = ready_lab(make_lab, 4)
+    setup = "--setup=echo begun; while [ -e ~/slow ]; do sleep 0.05; done"
+    job = submit(lab, "await go", "-n1", "--max-restarts=1", setup, hosts="node[1-3]")
+    slow = lab[4].write("slow", "")
+    adding = lab.start("add", job, "--hosts=node4")
+    wait_until(lambda: "begun" in adding.err, "the setup command")
+    lab[1].crash()
+    lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
+    slow.unlink()
+    assert "node4 is a spare" in adding.expect(0).out
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_a_head_without_ranks_comes_back_as_one(lab):
+    setup = "--setup=printf '#!/bin/sh\\nsleep 600' >built; chmod +x built"
+    options = [*QUICK, "-Hnode[1-2]", "--head=node3", "-n1", "--max-restarts=1", setup]
+    job = lab.run("submit", *options, "./built").out.strip()
+    lab[3].crash()
+    lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
+    lab[3].recover()
+    assert "node3 is a spare" in lab.run("add", job, "--hosts=node3").out
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_a_job_on_this_machine_warns_of_the_python_that_an_added_host_lacks(lab):
+    lab.shell("python3 -m venv --without-pip .venv")
+    job = lab.run(
+        "submit", *QUICK, "python3", "-c", "import signal; signal.pause()", env=ACTIVE
+    ).out.strip()
+    added = lab.run("add", job, "--hosts=node1")
+    assert "node1: your Python environment /home/lab/project/.venv is missing" in added.err
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_a_bridge_that_every_host_has_is_not_taken_for_the_way(lab):
+    for node in lab.nodes:
+        node.as_root(
+            "ip link add docker0 type bridge; ip address add 172.17.0.1/16 dev docker0; "
+            "ip link set docker0 up"
+        )
+    # The new host shares no other network with the job.
+    lab[2].as_root(
+        f"ip address del {lab[2].address}/16 dev eth0; "
+        f"ip address add {lab[2].address}/32 dev eth0; ip route add default dev eth0"
+    )
+    job = submit(lab, "await go", "-n1", hosts="node1")
+    assert "node2 is a spare" in lab.run("add", job, "--hosts=node2").out
     lab.run("stop", job)
     lab.assert_clean()
 

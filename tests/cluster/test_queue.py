@@ -252,3 +252,17 @@ def test_hosts_shows_every_gpu_and_keeps_other_users_text_harmless(boxes):
     assert re.search(r"node1 +1 +busy +97% +40/80G +root +\(hog\)", shown)
     assert re.search(r"10.77.0.99 +- +down", shown) and "node2: GPU 0 is unfit" in shown
     assert all(line.isprintable() and "await" not in line for line in shown.splitlines())
+
+
+def test_a_queued_job_starts_on_a_host_that_is_added(make_lab):
+    boxes = Boxes(ready_lab(make_lab, 2))
+    lab = boxes.lab
+    script = "echo on $TRUN_HOST; await go"
+    running, queued = (submit(lab, script, *boxes.gpus, "-n2", hosts="node1") for _ in range(2))
+    assert lab.status(queued)["state"] == "queued"
+    lab.run("add", queued, "--hosts=node2")
+    wait_until(lambda: "on node2" in lab.run("logs", queued).out, "its ranks")
+    assert lab.status(running)["state"] == "running"
+    let_go(lab, "go")
+    lab.run("wait")
+    lab.assert_clean()
