@@ -42,6 +42,7 @@ VoterLinks::VoterLinks(EventLoop& loop, VoterId self, std::string secret, const 
 
 bool VoterLinks::listen(const std::string& address) {
   if (listeners_.contains(address)) return true;
+  // NOLINTNEXTLINE(misc-const-correctness): try_emplace moves from it.
   Descriptor socket = listen_on(IpAddress::parse(address).value(), port_);
   if (!socket) return false;
   const auto take = [this](std::string_view greeting, std::unique_ptr<Channel>& caller) {
