@@ -1,10 +1,15 @@
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from support import lab as lab_module
 from support.running import SANITIZED, LocalMachine, Terminal
+
+# Under nohup or in a script's background these are ignored, and trun would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=SANITIZED)

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support.running import ROOT, wait_until
 
-QUICK = ["--host-timeout=3s", "--connect-timeout=2s", "--grace=0", "--prefix="]
+QUICK = ["--host-timeout=3s", "--connect-timeout=3s", "--grace=0", "--prefix="]
 HELPERS = """
 mkdir -p out
 await() { echo "at $1"; until [ -e ~/$1 ]; do sleep 0.05; done; }

@@ -18,7 +18,7 @@ SANITIZED = BUILD.name.startswith("sanitize")
 THREADS_SANITIZED = BUILD.name == "sanitize-threads"
 TOOLS = Path(os.environ.get("TRUN_TOOLS", "/var/cache/trun-tools"))
 TORCH_BIN = TOOLS / "torch/bin"
-PATIENCE = 60
+PATIENCE = 180 if SANITIZED else 60  # Under a sanitizer, some tests need most of a minute.
 # The environment in which `import trun` works outside a job.
 PACKAGE = {
     "PYTHONPATH": f"{ROOT}/worker/python" + f":{ROOT}/tests/sanitizers" * SANITIZED,
