@@ -33,9 +33,8 @@ Invitation ask_for_invitation(JobFinder& finder, const Record& record) {
 }
 
 const Member* member_on(const Invitation& job, const Host& host) {
-  const auto found = std::ranges::find_if(job.members, [&](const Member& each) {
-    return each.host.name == host.name && each.host.port == host.port;
-  });
+  const auto found =
+      std::ranges::find_if(job.members, [&](const Member& each) { return each.is_on(host); });
   return found == job.members.end() ? nullptr : &*found;
 }
 

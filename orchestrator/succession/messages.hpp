@@ -13,6 +13,12 @@ struct Member {
   VoterId id = 0;
   Host host{};
   UseSource endpoint{};
+
+  /// As in a host list, one name with two ports is two hosts, and no port means SSH's usual one.
+  [[nodiscard]] bool is_on(const Host& other) const {
+    const auto port_of = [](const Host& each) { return each.port == 0 ? 22 : each.port; };
+    return host.name == other.name && port_of(host) == port_of(other);
+  }
   TRUN_FIELDS(id, host, endpoint)
 };
 

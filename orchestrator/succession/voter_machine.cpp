@@ -221,9 +221,8 @@ void VoterMachine::publish(std::string progress, bool has_result, Instant now) {
 void VoterMachine::add_member(Member member, Instant now) {
   advance(now);
   if (!leadership_) return;
-  const auto same = std::ranges::find_if(state_.members, [&](const Member& each) {
-    return each.host.name == member.host.name && each.host.port == member.host.port;
-  });
+  const auto same = std::ranges::find_if(
+      state_.members, [&](const Member& each) { return each.is_on(member.host); });
   if (same == state_.members.end()) {
     state_.members.push_back(std::move(member));
   } else if (same->id != self_ || member.id == self_) {

@@ -6,9 +6,7 @@ import signal
 
 import pytest
 from support.running import wait_until
-from support.submitting import QUICK, let_go, ready_lab, submit
-
-ACTIVE = {"VIRTUAL_ENV": "/home/lab/project/.venv", "PATH": "/home/lab/project/.venv/bin:/usr/bin"}
+from support.submitting import ACTIVE, QUICK, let_go, ready_lab, submit
 
 
 @pytest.fixture
@@ -59,13 +57,13 @@ def test_an_added_host_can_be_the_head_with_all_that_the_job_needs(lab):
     lab.shell("python3 -m venv --without-pip .venv")
     script = "cat note data/table; wc -c <large; command -v python; await go"
     options = ["-n1", "--max-restarts=1", "--copy=../data"]
+    lab.run("-Hnode[2-3]", "true")  # This sends trun itself, which is not to count.
     job = submit(lab, script, *options, hosts="node1", env=ACTIVE)
     # The hosts give the files as they were submitted.
     lab.write("project/note", "edited since\n")
     sent_before = lab.head.bytes_sent()
     lab.run("add", job, "--hosts=node[2-3]")
-    binaries = 2 * os.path.getsize(lab.trun)
-    assert lab.head.bytes_sent() - sent_before < binaries + (1 << 20)
+    assert lab.head.bytes_sent() - sent_before < 1 << 20
     assert lose_node1(lab)["head"] in ("node2", "node3")
     out = lab.run("logs").out
     for expected in ("from the project", "from the data", str(3 << 20), "/environments/"):
@@ -78,6 +76,15 @@ def test_a_job_on_one_host_can_still_use_it_under_an_added_head(lab):
     os.kill(lab[1].pid_of("trun-head"), signal.SIGKILL)
     status = lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
     assert status["ranks"][0]["host"] == "node1"
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_a_host_is_not_added_twice_because_its_usual_port_is_written_out(lab):
+    lab.write("project/listed.toml", '[[hosts]]\nname = "node1"\nport = 22\n')
+    job = submit(lab, "await go", "-n1", hosts="listed.toml")
+    assert "node1 is already" in lab.run("add", job, "--hosts=node1").err
+    assert lab.status(job)["voters"] == ["node1"]
     lab.run("stop", job)
     lab.assert_clean()
 
@@ -132,7 +139,7 @@ def test_a_job_on_this_machine_warns_of_the_python_that_an_added_host_lacks(lab)
     lab.assert_clean()
 
 
-def test_a_bridge_that_every_host_has_is_not_taken_for_the_way(lab):
+def test_the_address_of_a_docker_bridge_is_not_chosen(lab):
     for node in lab.nodes:
         node.as_root(
             "ip link add docker0 type bridge; ip address add 172.17.0.1/16 dev docker0; "

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from support.gpus import with_gpus
 from support.running import TOOLS, wait_until
+from support.submitting import ACTIVE
 
 SYSTEM_PYTHON = Path("/usr/bin/python3").resolve()
 PACKAGES = f".venv/lib/{SYSTEM_PYTHON.name}/site-packages"
-ACTIVE = {"VIRTUAL_ENV": "/home/lab/project/.venv", "PATH": "/home/lab/project/.venv/bin:/usr/bin"}
 # A host's home has another path than the launch machine's.
 ELSEWHERE = ["-x", "TRUN_DATA_DIR=/tmp/a much longer path than the first"]
 

@@ -3,6 +3,8 @@
 from support.running import wait_until
 
 QUICK = ["--host-timeout=3s", "--connect-timeout=3s", "--grace=0"]
+# The variables of an activated .venv in the lab's project.
+ACTIVE = {"VIRTUAL_ENV": "/home/lab/project/.venv", "PATH": "/home/lab/project/.venv/bin:/usr/bin"}
 AWAIT = 'await() { echo "at $1"; until [ -e ~/$1 ]; do sleep 0.05; done; }\n'
 
 

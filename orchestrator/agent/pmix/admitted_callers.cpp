@@ -22,7 +22,7 @@ int trun_pmix_accept(int socket, sockaddr* address, socklen_t* length) {
 }
 
 /// If its answer to a new rank cannot be sent, PMIx 4.2 frees the rank's entry while it is still
-/// listed. So a rank that has died seems to take the answer, and is missed at the next read.
+/// listed. So a send to a dead rank reports success, and the next read finds the lost connection.
 ssize_t trun_pmix_send(int socket, const void* bytes, size_t count, int flags) {
   const ssize_t sent = ::send(socket, bytes, count, flags | MSG_NOSIGNAL);
   const bool is_gone = sent < 0 && (errno == EPIPE || errno == ECONNRESET);
