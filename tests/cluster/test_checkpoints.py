@@ -123,7 +123,8 @@ def test_an_unknown_layout_is_a_best_effort_and_may_go_back(lab):
 
 def test_logs_hold_up_nothing_and_are_never_moved(lab):
     script = """[ $TRUN_ATTEMPT = 1 ] && { wc -l <out/train.log; ls out; exit; }
-        (while :; do echo line; sleep 0.01; done) >out/train.log 2>out/other.txt &
+        exec 3>out/train.log 4>out/other.txt
+        (while :; do echo line; sleep 0.01; done) >&3 &
         save 1; echo mine >out/late.log; await go; exit 1"""
     run = start(lab, script, "-n1").wait_for("at go")
     generation(lab, 1)
@@ -132,6 +133,19 @@ def test_logs_hold_up_nothing_and_are_never_moved(lab):
     let_go(lab, "go")
     count, *names = run.expect(0).out.split()[2:]
     assert int(count) > 50 and names == ["late.log", "other.txt", "part0", "train.log"]
+
+
+@pytest.mark.parametrize(("first", "kept"), [("", "a b"), ("saved\\n", "saved a")])
+def test_text_that_stays_open_is_a_log_unless_it_was_once_saved(lab, first, kept):
+    script = f"""[ $TRUN_ATTEMPT = 1 ] && {{ echo found $(cat out/other.txt); exit; }}
+        printf '{first}' >out/other.txt; save 1; await one
+        exec 3>>out/other.txt; echo a >&3; save 2; echo b >&3; await two; exit 1"""
+    run = start(lab, script, "-n1")
+    generation(lab, 1)
+    let_go(lab, "one")
+    generation(lab, 2)
+    let_go(lab, "two")
+    assert found(run.expect(0)) == [kept]
 
 
 @pytest.mark.parametrize(

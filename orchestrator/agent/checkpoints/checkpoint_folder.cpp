@@ -140,10 +140,16 @@ void CheckpointFolder::find_logs(std::vector<SeenFile>& files) {
   for (SeenFile& file : files) {
     if (!file.is_written || is_log(file.entry) || !is_named_like_text(file.entry.path)) continue;
     History& history = histories_[file.entry.path];
-    history.was_closed = history.was_closed || file.state != SeenFile::State::open;
-    if (!history.open_since) history.open_since = now;
-    if (history.was_closed || !has_finished_file || now - *history.open_since < log_open_min)
+    if (file.state != SeenFile::State::open) {
+      // An empty file has saved nothing. Every new file seems closed in the moment of its creation.
+      history.was_saved = history.was_saved || file.entry.size > 0;
+      history.open_since.reset();
       continue;
+    }
+    if (!history.open_since) history.open_since = now;
+    if (history.was_saved || !has_finished_file || now - *history.open_since < log_open_min) {
+      continue;
+    }
     logs_.insert(file.entry.path);
     file.entry.traits = FileEntry::is_log;
   }
@@ -206,7 +212,7 @@ std::optional<FileEntry> CheckpointFolder::capture_file(const SeenFile& file,
   }
   // The ranks have said that the save is over, so text that they still hold open is a log.
   if (lease.is_being_written() && is_named_like_text(entry.path) &&
-      !histories_[entry.path].was_closed) {
+      !histories_[entry.path].was_saved) {
     logs_.insert(entry.path);
     entry.traits = FileEntry::is_log;
   }

@@ -32,7 +32,7 @@ class CheckpointFolder {
     bool is_judged = false;
   };
   struct History {
-    bool was_closed = false;
+    bool was_saved = false;  ///< It has been seen closed, with content.
     std::optional<Instant> open_since{};
   };
 
