@@ -43,6 +43,7 @@ JobSpec spec_on(const Invitation& job, std::vector<Host> hosts) {
   for (Host& host : hosts) {
     const Member* earlier = member_on(job, host);
     if (earlier == nullptr) continue;
+    host.name = earlier->host.name;
     host.workdir = earlier->host.workdir;
     host.variables = earlier->host.variables;
     host.is_only_head = earlier->host.is_only_head;
@@ -50,6 +51,7 @@ JobSpec spec_on(const Invitation& job, std::vector<Host> hosts) {
   }
   JobSpec spec = job.description.spec;
   spec.launch = Launch::handing_over;
+  if (spec.network) spec.network = NetworkRule::parse(spec.network->text);
   spec.host_list.hosts = std::move(hosts);
   spec.stage.holders = job.holders;
   return spec;
@@ -96,13 +98,23 @@ class Addition {
       const Member* earlier = member_on(job_, host);
       if (earlier != nullptr && job_.answering.contains(earlier->id)) {
         print_note(formatted("{} is already a host of job {}", host.name, record_.id));
-      } else if (facts && !facts->problems.empty()) {
-        problems_.emplace(index, facts->problems.front());
+      } else if (const auto problem = facts ? problem_with(host, *facts) : std::nullopt) {
+        problems_.emplace(index, *problem);
       } else if (facts) {
         for (const Error& note : facts->notes) tell(index, note.text());
         newcomers_[index] = make_member(host, *facts);
       }
     }
+  }
+
+  [[nodiscard]] std::optional<Error> problem_with(const Host& host, const Facts& facts) const {
+    if (!facts.problems.empty()) return facts.problems.front();
+    // Only ranks must use the job's network, and a listed address overrides it.
+    if (!spec_.network || host.is_only_head || !facts.listed_address.empty()) return std::nullopt;
+    const NetworkRule& network = *spec_.network;
+    const auto matches = [&](const InterfaceAddress& each) { return network.matches(each); };
+    if (std::ranges::any_of(facts.addresses, matches)) return std::nullopt;
+    return network.mismatch(facts);
   }
 
   [[nodiscard]] Member make_member(const Host& host, const Facts& facts) const {
@@ -168,6 +180,9 @@ class Addition {
                               "give it an address in hosts.toml, and name that file with --hosts"));
     } else {
       print(formatted("{} is a spare of job {}.\n", member.host.name, record_.id));
+      if (spec_.restarts.most == 0 && record_.status.state == State::running) {
+        tell(index, "a spare runs ranks only after a restart, and this job has no --max-restarts");
+      }
     }
   }
 

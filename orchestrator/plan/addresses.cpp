@@ -48,6 +48,11 @@ bool NetworkRule::matches(const InterfaceAddress& address) const {
   return block ? ip_of(address).masked(prefix_length) == *block : address.interface == text;
 }
 
+Error NetworkRule::mismatch(const Facts& facts) const {
+  return {ErrorCode::usage, formatted("no address matches --network {}; it has {}", printable(text),
+                                      list_addresses(facts))};
+}
+
 std::vector<std::uint32_t> witnesses_of(std::uint32_t node, std::uint32_t node_count) {
   std::set<std::uint32_t> witnesses{0};
   const std::uint32_t ring = node_count - 1;
@@ -97,10 +102,7 @@ void AddressChoice::add_candidates(const Facts& facts, const std::optional<Netwo
     }
   } else if (rule) {
     if (!take_first([&](const auto& each) { return rule->matches(each); })) {
-      unfit_.push_back(
-          {host,
-           {ErrorCode::usage, formatted("no address matches --network {}; it has {}",
-                                        printable(rule->text), list_addresses(facts))}});
+      unfit_.push_back({host, rule->mismatch(facts)});
     }
   } else if (one_machine) {
     candidates.push_back({.address = {.interface = "lo", .address = loopback_address.text()}});

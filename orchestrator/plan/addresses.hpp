@@ -18,6 +18,8 @@ struct NetworkRule {
   /// Throws UsageError if the text is neither.
   [[nodiscard]] static NetworkRule parse(std::string_view text);
   [[nodiscard]] bool matches(const InterfaceAddress& address) const;
+  /// Returns the error for a host on which no address matches.
+  [[nodiscard]] Error mismatch(const Facts& facts) const;
   TRUN_FIELDS(text)  // The rest must be parsed again.
 };
 

@@ -1,6 +1,7 @@
 // What the voters of a submitted job say to each other. All of them are the same build.
 #pragma once
 
+#include "base/text.hpp"
 #include "orchestrator/hosts/host.hpp"
 #include "transport/protocol/agent/files.hpp"
 
@@ -14,10 +15,11 @@ struct Member {
   Host host{};
   UseSource endpoint{};
 
-  /// As in a host list, one name with two ports is two hosts, and no port means SSH's usual one.
+  /// As in a host list, case does not matter, one name with two ports is two hosts, and no port
+  /// means SSH's usual one.
   [[nodiscard]] bool is_on(const Host& other) const {
     const auto port_of = [](const Host& each) { return each.port == 0 ? 22 : each.port; };
-    return host.name == other.name && port_of(host) == port_of(other);
+    return lowercase(host.name) == lowercase(other.name) && port_of(host) == port_of(other);
   }
   TRUN_FIELDS(id, host, endpoint)
 };

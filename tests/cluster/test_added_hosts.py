@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.running import wait_until
-from support.submitting import ACTIVE, QUICK, let_go, ready_lab, submit
+from support.submitting import ACTIVE, AWAIT, QUICK, let_go, ready_lab, submit
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_added_hosts_serve_the_next_restart_and_vote(make_lab):
 
 def test_an_added_host_runs_ranks_with_the_files(lab):
     job = submit(lab, "cat note; await go", "-n2", "--max-restarts=1", hosts="node[1-2]")
-    lab.run("add", job, "--hosts=node3")
+    assert "--max-restarts" not in lab.run("add", job, "--hosts=node3").err
     lose_node1(lab)
     assert "node3] from the project" in lab.run("logs").out
 
@@ -80,10 +80,11 @@ def test_a_job_on_one_host_can_still_use_it_under_an_added_head(lab):
     lab.assert_clean()
 
 
-def test_a_host_is_not_added_twice_because_its_usual_port_is_written_out(lab):
+def test_a_host_is_not_added_twice_because_it_is_written_differently(lab):
     lab.write("project/listed.toml", '[[hosts]]\nname = "node1"\nport = 22\n')
     job = submit(lab, "await go", "-n1", hosts="listed.toml")
     assert "node1 is already" in lab.run("add", job, "--hosts=node1").err
+    assert "node1 is already" in lab.run("add", job, "--hosts=NODE1").err
     assert lab.status(job)["voters"] == ["node1"]
     lab.run("stop", job)
     lab.assert_clean()
@@ -177,4 +178,55 @@ def test_a_rebooted_host_keeps_the_files_from_being_cleaned(lab):
     lab.run("clean", "-Hnode3", "--older-than=0")
     assert stored and sorted((lab[3].store / "objects").rglob("*")) == stored
     lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_an_added_host_uses_the_network_of_the_job(lab):
+    lab.add_second_network()
+    script = "echo $TRUN_ADDRESS $GLOO_SOCKET_IFNAME; await go"
+    job = submit(lab, script, "-n2", "--max-restarts=1", "--network=fast0", hosts="node[1-2]")
+    lab.run("add", job, "--hosts=node3")
+    lose_node1(lab)
+    assert "node3] 10.88.0.3 fast0" in lab.run("logs").out
+
+
+def test_a_host_without_the_network_of_the_job_is_not_added(lab):
+    lab.add_second_network()
+    lab[3].as_root("ip link delete fast0")
+    job = submit(lab, "await go", "-n1", "--network=fast0", hosts="node1")
+    refused = lab.run("add", job, "--hosts=node3", status=125)
+    assert "node3: no address matches --network fast0; it has" in refused.err
+    assert lab.status(job)["voters"] == ["node1"]
+    lab.run("stop", job)
+    lab.assert_clean()
+
+
+def test_a_rebooted_host_keeps_its_name_and_its_workdir(lab):
+    lab[2].write("own/note", "from its own folder\n")
+    hosts = 'hosts = ["node1", { name = "node2", workdir = "~/own" }, "node3"]'
+    lab.write("project/listed.toml", hosts)
+    job = submit(lab, "cat note; await go", "-n2", "--max-restarts=2", hosts="listed.toml")
+    lab[2].crash()
+    lab.wait_for_status(lambda job: job["attempt"] == 1 and job["state"] == "running")
+    lab[2].recover()
+    assert "node2 is a spare" in lab.run("add", job, "--hosts=Node2").out
+    lab[3].crash()
+    lab.wait_for_status(lambda job: job["attempt"] == 2 and job["state"] == "running")
+    let_go(lab, "go")
+    lab.run("wait")
+    assert "node2] from its own folder" in lab.run("logs", "--attempt=2").out
+    lab.assert_clean()
+
+
+def test_add_says_that_a_pool_of_tasks_will_not_use_the_host(lab):
+    lab.write("project/tasks", "a\nb\nc\n")
+    options = [*QUICK, "-Hnode[1-2]", "--pool", "--tasks=tasks", "--results=results.jsonl"]
+    job = lab.run("submit", *options, "sh", "-c", AWAIT + "await go", "{}").out.strip()
+    lab.wait_for_status(lambda job: job["state"] == "running")
+    assert "has no --max-restarts" in lab.run("add", job, "--hosts=node3").err
+    let_go(lab, "go")
+    lab.run("wait")
+    lab.run("pull")
+    results = lab.head.home / f"project/trun-results/{job}/results.jsonl"
+    assert len(results.read_text().splitlines()) == 3
     lab.assert_clean()

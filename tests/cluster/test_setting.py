@@ -15,12 +15,6 @@ def environments(lab, *options, env=None):
     return sorted(map(json.loads, run.lines), key=lambda each: int(each["RANK"]))
 
 
-def add_second_network(lab):
-    lab.add_bridge("br1")
-    for number, node in enumerate(lab.nodes, 1):
-        node.connect("fast0", f"10.88.0.{number}/24", f"fast{number}", "br1")
-
-
 def test_uneven_hosts_and_what_is_forwarded(lab):
     venv = lab.shared / "venv"
     venv.mkdir()
@@ -108,7 +102,7 @@ def test_localhost_beside_a_host_listed_by_address(lab):
 @pytest.mark.parametrize("rule", ["drop", "reject"])
 def test_network_that_fails_one_host_is_avoided_by_all(make_lab, rule):
     lab = make_lab(3)
-    add_second_network(lab)
+    lab.add_second_network()
     lab[3].firewall(f"iifname eth0 tcp dport != 22 ct state new {rule}")
     ranks = environments(lab, "-H", lab.all)
     assert {(each["MASTER_ADDR"], each["NCCL_SOCKET_IFNAME"]) for each in ranks} == {
@@ -126,7 +120,7 @@ def test_address_that_leads_to_another_machine_is_not_chosen(lab):
 
 
 def test_network_can_be_named(lab):
-    add_second_network(lab)
+    lab.add_second_network()
     for network in ("fast0", "10.88.0.0/16"):
         ranks = environments(lab, "-H", lab.all, "--network", network)
         assert {(each["MASTER_ADDR"], each["GLOO_SOCKET_IFNAME"]) for each in ranks} == {

@@ -282,6 +282,11 @@ class Lab(Machine):
     def add_bridge(self, name):
         self.switch(f"link add {name} type bridge", f"link set {name} up")
 
+    def add_second_network(self):
+        self.add_bridge("br1")
+        for number, node in enumerate(self.nodes, 1):
+            node.connect("fast0", f"10.88.0.{number}/24", f"fast{number}", "br1")
+
     def wrap(self, command, env):
         env = {"HOME": HOME, "USER": "lab", "PATH": "/usr/local/bin:/usr/bin:/bin", **env}
         env["TRUN_CHECK_INVARIANTS"] = "1"
