@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
+#include "base/ptrace_stop.hpp"
 
 namespace trun {
 namespace {
@@ -126,7 +127,8 @@ CapturedRun run_captured(Command command, Duration timeout, SignalRelay& relay,
     if (entries[0].revents != 0) out.read();
     if (entries[1].revents != 0) err.read();
     if (watcher.on_turn) watcher.on_turn();
-    is_reaped = is_reaped || ::waitpid(child.pid, &run.wait_status, WNOHANG) != 0;
+    is_reaped = is_reaped || (::waitpid(child.pid, &run.wait_status, WNOHANG) != 0 &&
+                              !resume_if_traced(child.pid, run.wait_status));
     if (is_reaped) exited.reset();
   } while (!is_reaped || (relay.stop_signal != 0 && ::kill(-child.pid, 0) == 0));
   relay.group = 0;

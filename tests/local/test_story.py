@@ -81,10 +81,27 @@ store.get("k")"""
 def test_a_debugger_that_fails_is_not_called_missing(local):
     """A process can have only one tracer, so the real gdb fails on it."""
     code = "import ctypes, time; ctypes.CDLL(None).ptrace(0, 0, 0, 0); print('up'); time.sleep(600)"
-    local.start("python3", "-c", code).wait_for("up")
+    # With -E there is no Python hook, whose signal would end the tracing and give a stack.
+    local.start("python3", "-Eu", "-c", code).wait_for("up")
     local.wait_for_status()
     report = local.run("stacks").out
     assert "gdb failed" in report and "install" not in report
+
+
+@pytest.mark.parametrize(
+    ("then", "status"),
+    [
+        ("os.system('true'); sys.exit(3)", 3),
+        ("os.execvp('sh', ['sh', '-c', 'exit 4'])", 4),
+        ("os.kill(os.getpid(), signal.SIGUSR1)", 128 + signal.SIGUSR1),
+    ],
+)
+def test_a_program_that_asks_to_be_traced_ends_with_its_own_status(local, then, status):
+    code = f"import ctypes, os, signal, sys; ctypes.CDLL(None).ptrace(0, 0, 0, 0); {then}"
+    local.run("python3", "-c", code, status=status)
+    local.write("tasks", "one\n")
+    task = local.run("pool", "--tasks=tasks", "--retries=0", "python3", "-c", code, "{}", status=1)
+    assert task.json()["exit_code"] == status
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@
 #include "base/clock.hpp"
 #include "base/folders.hpp"
 #include "base/proc_stat.hpp"
+#include "base/ptrace_stop.hpp"
 #include "base/text.hpp"
 
 namespace trun {
@@ -65,6 +66,7 @@ bool reap_children(const OnReaped& on_reaped) {
     rusage usage{};
     const pid_t child = ::wait4(-1, &status, WNOHANG, &usage);
     if (child <= 0) return child == 0;
+    if (resume_if_traced(child, status)) continue;
     on_reaped(child, status, static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
   }
 }
