@@ -31,6 +31,11 @@ def await_text(run, text):
     return run
 
 
+def recorded_wait(lab):
+    """The record is written in the background, so it may lag behind the printed warning."""
+    return lab.wait_for_status(lambda job: job["waiting"])["waiting"]
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_hang_names_the_collective_the_rank_and_its_stack(lab, layout):
     last = 3 if layout == "groups" else 1
@@ -38,7 +43,7 @@ def test_a_hang_names_the_collective_the_rank_and_its_stack(lab, layout):
     await_text(
         run, rf"#\d+ in .* has waited \w+ for rank {last} on node2\n.*load_batch \(watched.py:"
     )
-    waiting = lab.status()["waiting"]
+    waiting = recorded_wait(lab)
     assert waiting["missing"] == [last] and re.match("_?all_?(reduce|gather)", waiting["name"])
     shown = lab.run("status", "last").out
     assert "awaited" in shown and "load_batch" in shown
@@ -53,7 +58,7 @@ def test_different_collectives_are_shown_side_by_side(lab, layout):
     run = start(lab, layout, "mismatch", "--barrier-warn=2s")
     await_text(run, r"different collectives:.*on node2 +called broadcast of Float\[3\]")
     assert re.search(r"called _?all_?(reduce|gather)", run.err)
-    assert lab.status()["waiting"]["missing"] == [3 if layout == "groups" else 1]
+    assert recorded_wait(lab)["missing"] == [3 if layout == "groups" else 1]
 
 
 def test_a_rank_that_holds_the_gil_is_named_with_its_stack(lab):
