@@ -103,3 +103,15 @@ def test_a_sites_choice_of_interfaces_wins(lab, program):
     for node in lab.nodes:
         node.write(".openmpi/mca-params.conf", "btl_tcp_if_exclude = lo\n")
     assert lab.run(*HOSTS, program).lines == SUMS
+
+
+def test_starting_makes_no_shared_memory_that_a_kill_would_leave(lab, program):
+    def times_of_change():
+        return [node.shared_memory.stat().st_mtime_ns for node in lab.nodes]
+
+    # A rank that is alone on its host needs none, but Open MPI may still try out each kind.
+    before = times_of_change()
+    assert lab.run("-H", lab.all, "--prefix=", program).lines == ["sum 1, 1 here"] * 2
+    assert times_of_change() == before
+    lab.run("-H", lab.all, "-x", "OMPI_MCA_shmem=posix", program)
+    assert times_of_change() != before

@@ -211,11 +211,15 @@ class Host:
                     names.append(name)
         return names
 
+    @property
+    def shared_memory(self):
+        return Path(f"/proc/{self.holder.pid}/root/dev/shm")
+
     def leftovers(self):
         """Processes and temporary files, less the binary that trun keeps."""
         files = [str(path) for path in self.tmp.glob(".trun*") if not path.name[6:].isdigit()]
         files += [str(path) for path in self.tmp.glob(".trun-*/upload*")]
-        return self.job_processes() + files + os.listdir(f"/proc/{self.holder.pid}/root/dev/shm")
+        return self.job_processes() + files + os.listdir(self.shared_memory)
 
     def shut_down(self):
         if not Path("/run/netns", self.netns).exists():

@@ -88,6 +88,9 @@ void PmixPort::announce(Variables& environment, const std::string& folder) {
   environment["PMIX_HOSTNAME"] = machine_name();
   // Without this, Open MPI 4 takes a launcher that it does not know for none, and runs alone.
   environment.try_emplace("OMPI_MCA_schizo", "ompi");
+  // Open MPI prefers this kind anyway. Left to choose, each rank first makes and removes a segment
+  // of each other kind, and one that is ended in between leaves its segment on the host.
+  environment.try_emplace("OMPI_MCA_shmem", "mmap");
 }
 
 void PmixPort::add_caller(Descriptor socket) {
