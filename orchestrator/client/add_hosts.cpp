@@ -51,7 +51,6 @@ JobSpec spec_on(const Invitation& job, std::vector<Host> hosts) {
   }
   JobSpec spec = job.description.spec;
   spec.launch = Launch::handing_over;
-  if (spec.network) spec.network = NetworkRule::parse(spec.network->text);
   spec.host_list.hosts = std::move(hosts);
   spec.stage.holders = job.holders;
   return spec;

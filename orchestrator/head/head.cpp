@@ -140,7 +140,6 @@ class VoterLink final : public HeadLink {
 JobSpec spec_for_head(const HeadStart& start, const Progress& progress) {
   JobSpec spec = start.description.spec;
   spec.launch = Launch::as_head;
-  if (spec.network) spec.network = NetworkRule::parse(spec.network->text);
   HostIndex own{};
   for (const Member& member : start.news.members) {
     if (member.id == start.self) own = HostIndex(spec.host_list.hosts.size());

@@ -16,7 +16,7 @@ std::string address_near(const std::vector<InterfaceAddress>& own,
     const bool is_shared = std::ranges::any_of(others, [&](const UseSource& other) {
       return network.matches({.address = other.address});
     });
-    const bool is_wanted = spec.network && NetworkRule::parse(spec.network->text).matches(each);
+    const bool is_wanted = spec.network && spec.network->matches(each);
     // A bridge such as Docker's has the same address on every machine.
     const bool is_unique = std::ranges::count(others, each.address, &UseSource::address) == 0;
     return std::tuple(is_wanted, each.interface != "lo", is_unique, is_shared, each.carries_ssh);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
 #include "transport/protocol/agent/common.hpp"
 
 namespace trun {
@@ -33,6 +34,13 @@ struct Host {
   TRUN_FIELDS(name, is_local, user, port, identity, address, slots, gpus, workdir,
               ranks_without_gpus, labels, variables, is_only_head)
 };
+
+/// Two entries with equal keys name one machine. Case does not matter, one name with two ports is
+/// two machines, and no port means SSH's usual one.
+using MachineKey = std::pair<std::string, std::uint16_t>;
+[[nodiscard]] inline MachineKey machine_key(std::string_view name, std::uint16_t port) {
+  return {lowercase(name), port == 0 ? 22 : port};
+}
 
 struct HostList {
   std::vector<Host> hosts;

@@ -54,9 +54,8 @@ void HostCollector::add(const HostPattern& pattern, const Host& settings, const 
   }
   const std::string& user = pattern.user.empty() ? settings.user : pattern.user;
   for (const std::string& name : pattern.names) {
-    const std::uint16_t port = settings.port == 0 ? 22 : settings.port;
     const auto [entry, is_new] = seen_.try_emplace(
-        {lowercase(name), user, port},
+        {machine_key(name, settings.port), user},
         Seen{.index = hosts_.size(), .origin = origin, .bare_mentions = bare ? 1U : 0U});
     Seen& seen = entry->second;
     if (is_new) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <map>
-#include <tuple>
+#include <utility>
 
 #include "orchestrator/hosts/host_pattern.hpp"
 
@@ -33,7 +33,7 @@ class HostCollector {
   void add(const HostPattern& pattern, const Host& settings, const std::string& origin, bool bare);
 
   std::vector<Host> hosts_;
-  std::map<std::tuple<std::string, std::string, std::uint16_t>, Seen> seen_;
+  std::map<std::pair<MachineKey, std::string>, Seen> seen_;  ///< By machine and user.
   std::size_t settings_bytes_ = 0;
   std::size_t mentions_ = 0;
 };

@@ -24,28 +24,40 @@ std::string list_addresses(const Facts& facts) {
   return list_some(entries);
 }
 
+struct AddressBlock {
+  IpAddress first;
+  unsigned prefix_length = 0;
+};
+
+/// Reads "10.0.0.0/24", or one address as the block of that address alone.
+std::optional<AddressBlock> parse_block(std::string_view text) {
+  const auto parts = split(text, '/');
+  const auto address = IpAddress::parse(parts[0]);
+  if (!address || parts.size() > 2) return std::nullopt;
+  const auto length = parts.size() == 2 ? parse_unsigned(parts[1]) : address->bits();
+  if (!length || *length > address->bits()) return std::nullopt;
+  const auto prefix_length = static_cast<unsigned>(*length);
+  return AddressBlock{address->masked(prefix_length), prefix_length};
+}
+
+bool is_interface_name(std::string_view text) {
+  constexpr std::size_t interface_bytes_max = 15;
+  return text.size() <= interface_bytes_max && text.find('/') == std::string_view::npos &&
+         text.find_first_not_of("0123456789.") != std::string_view::npos;
+}
+
 }  // namespace
 
 NetworkRule NetworkRule::parse(std::string_view text) {
-  constexpr std::size_t interface_bytes_max = 15;
-  const auto parts = split(text, '/');
-  const auto block = IpAddress::parse(parts[0]);
-  if (block && parts.size() <= 2) {
-    const auto length = parts.size() == 2 ? parse_unsigned(parts[1]) : block->bits();
-    if (length && *length <= block->bits()) {
-      const auto prefix_length = static_cast<unsigned>(*length);
-      return {std::string(text), block->masked(prefix_length), prefix_length};
-    }
-  } else if (parts.size() == 1 && text.size() <= interface_bytes_max &&
-             text.find_first_not_of("0123456789.") != std::string_view::npos) {
-    return {.text = std::string(text)};
-  }
+  if (parse_block(text) || is_interface_name(text)) return {std::string(text)};
   throw UsageError(formatted(
       "{} is neither a network such as 10.0.0.0/24 nor an interface such as eth0", quote(text)));
 }
 
 bool NetworkRule::matches(const InterfaceAddress& address) const {
-  return block ? ip_of(address).masked(prefix_length) == *block : address.interface == text;
+  const std::optional<AddressBlock> block = parse_block(text);
+  return block ? ip_of(address).masked(block->prefix_length) == block->first
+               : address.interface == text;
 }
 
 Error NetworkRule::mismatch(const Facts& facts) const {

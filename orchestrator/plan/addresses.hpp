@@ -12,15 +12,13 @@ namespace trun {
 /// The value of `--network`, which is a block of addresses or an interface's name.
 struct NetworkRule {
   std::string text;
-  std::optional<IpAddress> block{};
-  unsigned prefix_length = 0;
 
   /// Throws UsageError if the text is neither.
   [[nodiscard]] static NetworkRule parse(std::string_view text);
   [[nodiscard]] bool matches(const InterfaceAddress& address) const;
   /// Returns the error for a host on which no address matches.
   [[nodiscard]] Error mismatch(const Facts& facts) const;
-  TRUN_FIELDS(text)  // The rest must be parsed again.
+  TRUN_FIELDS(text)
 };
 
 /// Returns the nodes that test `node`'s addresses. Those are its two neighbours on either side in a

@@ -1,7 +1,6 @@
 // What the voters of a submitted job say to each other. All of them are the same build.
 #pragma once
 
-#include "base/text.hpp"
 #include "orchestrator/hosts/host.hpp"
 #include "transport/protocol/agent/files.hpp"
 
@@ -15,11 +14,8 @@ struct Member {
   Host host{};
   UseSource endpoint{};
 
-  /// As in a host list, case does not matter, one name with two ports is two hosts, and no port
-  /// means SSH's usual one.
   [[nodiscard]] bool is_on(const Host& other) const {
-    const auto port_of = [](const Host& each) { return each.port == 0 ? 22 : each.port; };
-    return lowercase(host.name) == lowercase(other.name) && port_of(host) == port_of(other);
+    return machine_key(host.name, host.port) == machine_key(other.name, other.port);
   }
   TRUN_FIELDS(id, host, endpoint)
 };
