@@ -109,8 +109,12 @@ class Pairs {
       bytes = std::min(bytes * 2, bytes_max_);
     }
     double rate = 0;
-    for (int repeat = 0; repeat < repeats; ++repeat) {
-      rate = std::max(rate, static_cast<double>(bytes) / seconds_to_send(bytes, peer) / 1e9);
+    // A few short messages could all fall in a moment when another program has the CPU.
+    double seconds_spent = 0;
+    for (int repeat = 0; repeat < repeats || seconds_spent < seconds_enough; ++repeat) {
+      const double seconds = seconds_to_send(bytes, peer);
+      rate = std::max(rate, static_cast<double>(bytes) / seconds / 1e9);
+      seconds_spent += seconds;
     }
     tell(0, peer);
     return rate;
