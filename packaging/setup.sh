@@ -32,7 +32,7 @@ case $level in
 esac
 if [[ $level == test || $level == bench || $level == release ]]; then
   packages+=(clang-format-19 clang-tidy-22 shellcheck git openssh-server openssh-client pkg-config
-    iproute2 nftables hostname zsh tcsh fish gdb tmux busybox-static make mandoc curl mpich
+    iproute2 nftables hostname zsh tcsh fish gdb strace tmux busybox-static make mandoc curl mpich
     libmpich-dev openmpi-bin libopenmpi-dev python3-mpi4py
     slurmctld slurmd slurm-client chromium libfaketime parallel zstd)
 fi

@@ -94,9 +94,13 @@ std::string RecordKeeping::log_folder() const {
 }
 
 void RecordKeeping::begin_attempt() {
-  if (head_ == nullptr) return;
-  recorder_.value().save_mark(job_.status().attempt, whole_logs_marker);
-  update();
+  if (head_ != nullptr) {
+    recorder_.value().save_mark(job_.status().attempt, whole_logs_marker);
+    update();
+  } else if (recorder_) {
+    // Once a rank runs, `last` must mean this job and not the one before it.
+    recorder_->await_first_update();
+  }
 }
 
 }  // namespace trun

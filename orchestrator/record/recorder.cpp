@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <utility>
@@ -13,6 +14,12 @@
 #include "orchestrator/record/json.hpp"
 
 namespace trun {
+namespace {
+
+// A disk that does not answer holds the job up for no longer than this.
+constexpr Duration disk_patience = 1000ms;
+
+}  // namespace
 
 Recorder::Recorder(const std::string& id, bool is_head,
                    std::function<void(const std::string&)> warn)
@@ -89,7 +96,13 @@ void Recorder::save(File file) {
 
 void Recorder::flush() {
   std::unique_lock lock(mutex_);
-  wake_.wait_for(lock, std::chrono::seconds(1), [this] { return files_.empty() && !writing_; });
+  wake_.wait_for(lock, disk_patience, [this] { return files_.empty() && !writing_; });
+}
+
+void Recorder::await_first_update() {
+  if (!lock_) return;
+  std::unique_lock lock(mutex_);
+  wake_.wait_for(lock, disk_patience, [this] { return has_first_update_; });
 }
 
 void Recorder::run() {
@@ -106,6 +119,7 @@ void Recorder::run() {
     }
     lock.lock();
     writing_ = false;
+    has_first_update_ |= std::ranges::count(batch, paths_.job_file(), &File::path) > 0;
     wake_.notify_all();
   }
 }

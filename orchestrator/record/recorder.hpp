@@ -39,6 +39,8 @@ class Recorder {
   void save_trace(std::string text);
   /// Waits a moment for all to be written.
   void flush();
+  /// Waits a moment for the first update to be written. Until then, no reader finds the job.
+  void await_first_update();
 
  private:
   struct File {
@@ -59,6 +61,7 @@ class Recorder {
   std::condition_variable wake_;
   std::deque<File> files_;
   bool writing_ = false;
+  bool has_first_update_ = false;
   bool closing_ = false;
   std::thread thread_;
 };

@@ -61,3 +61,13 @@ def test_first_record_format_opens_beside_bad_records(local):
     job = local.status("fixture")
     assert (job["state"], job["exit_code"], job["failure"]["rank"]) == ("failed", 3, 1)
     assert [rank["exit_code"] for rank in job["ranks"]] == [143, 3]
+
+
+def test_on_a_slow_disk_no_rank_starts_before_its_job_is_the_last(local):
+    local.run("--name=earlier", "true")
+    slow_renames = "-f -b execve -o /dev/null -e trace=renameat2 -e inject=all:delay_enter=100ms"
+    job = ("--name=this", "--prefix=", "trun", "status", "last", "--json")
+    # LeakSanitizer cannot run in a traced process.
+    traced = {"LSAN_OPTIONS": "detect_leaks=0"}
+    run = local.spawn("strace", *slow_renames.split(), local.trun, *job, env=traced)
+    assert run.expect(0).json()["name"] == "this"
