@@ -65,7 +65,8 @@ def test_the_copy_is_doubled_again_and_a_shrunken_world_has_all(lab):
     lab.wait_for_status(lambda job: job["checkpoint"]["hosts"] == ["node1", "node3"])
     lab[1].crash()
     run.wait_for("at 1")
-    assert found(run)[1:] == ["part0:1"] and "one copy only" in lab.run("status", "last").out
+    assert found(run)[1:] == ["part0:1"]
+    lab.wait_for_words("one copy only", "status", "last")
     let_go(lab, "1")
     run.expect(0)
 

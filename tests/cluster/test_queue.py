@@ -107,7 +107,7 @@ def test_the_oldest_goes_first_and_small_jobs_do_not_starve_a_large_one(boxes):
         ("large", "lab", "queued"),
         ("small", "bob", "queued"),
     ]
-    assert "is at place 2" in boxes.lab.run("status").out
+    boxes.lab.wait_for_words("is at place 2", "status")
 
     boxes.end("first", first)
     large.wait_for("at large", 4)
@@ -211,7 +211,7 @@ def test_a_waiting_job_also_waits_for_a_host_that_reboots(boxes):
     first = boxes.start("a", "-n2", hosts="node1").wait_for("at a", 2)
     waiter = boxes.queue("b", "-n4")
     boxes.lab[2].crash()
-    wait_until(lambda: "it lacks node2" in boxes.lab.status("b")["queue"]["reason"], "the reason")
+    boxes.lab.wait_for_words("it lacks node2", "status", "b")
     boxes.end("a", first)
     boxes.end("c", boxes.start("c", "-n1", "--wait=60", hosts="node1"))
     boxes.lab[2].recover()

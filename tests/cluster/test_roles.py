@@ -105,7 +105,7 @@ def test_waits_and_verdicts_name_the_role(lab):
     write_roles(lab, "node1", first={"command": "true", "n": 2}, second={"command": late, "n": 2})
     run = lab.start("--barrier-warn=200ms", "--barrier-timeout=3s")
     run.wait_for("for second 1 on node1")
-    assert "for second 1" in lab.run("status", "last").out
+    lab.wait_for_words("for second 1", "status", "last")
     run.expect(124)
     assert lab.status()["failure"]["rank"] == 3
 

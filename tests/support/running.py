@@ -172,6 +172,14 @@ class Machine:
         wait_until(lambda: self.run("status", "--json").json()["jobs"], "a job")
         return wait_until(lambda: condition(job := self.status()) and job, self.status)
 
+    def wait_for_words(self, words, *arguments):
+        """Repeats a command until it prints the words. A record lags behind its job's output."""
+
+        def printed():
+            return self.run(*arguments).out
+
+        wait_until(lambda: words in printed(), lambda: f"{words!r} in {printed()}")
+
     def close(self):
         for run in self._runs:
             run.close()
