@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, it would keep the group alive past its end.
 import trun
 from torch.nn.parallel import DistributedDataParallel
 

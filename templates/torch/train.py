@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, it would keep the group alive past its end.
 from torch.nn.parallel import DistributedDataParallel
 
 CHECKPOINT = Path("out/last.pt")

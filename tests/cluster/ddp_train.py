@@ -2,6 +2,7 @@
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, it would keep the group alive past its end.
 from torch.nn.parallel import DistributedDataParallel
 
 dist.init_process_group("gloo")

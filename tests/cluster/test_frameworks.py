@@ -54,13 +54,14 @@ for _ in range(20):  # Alone, the ranks would learn 2 and 4.
     engine.backward((engine(torch.ones(1, 1)) - 2 - 2 * engine.global_rank).square().mean())
     engine.step()
 print("result", engine.world_size, round(model.weight.item()))
-torch.distributed.destroy_process_group()
 """
+# Lightning and DeepSpeed keep their groups, whose threads could abort Python as it shuts down.
+QUICK_EXIT = "import os, torch; torch.distributed.barrier(); os._exit(0)"
 
 
 @pytest.mark.parametrize(
     "script",
-    [LIGHTNING, ACCELERATE, JAX, JAX_AT_ITS_OWN_ADDRESS],
+    [LIGHTNING + QUICK_EXIT, ACCELERATE, JAX, JAX_AT_ITS_OWN_ADDRESS],
     ids=["lightning", "accelerate", "jax", "jax at its own address"],
 )
 def test_framework(lab, script):
@@ -70,7 +71,7 @@ def test_framework(lab, script):
 
 
 def test_deepspeed(lab):
-    lab.write("train.py", DEEPSPEED)
+    lab.write("train.py", DEEPSPEED + QUICK_EXIT)
     run = lab.start("-H", lab.all, "--pass-local-rank", PYTHON, "train.py").expect(0, 240)
     assert run.out.count("result 2 3") == 2
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from support.running import TORCH_BIN
 
 
@@ -41,3 +42,15 @@ subprocess.run(["trun", "barrier"], check=True)
         run.expect(0, timeout=120)
     assert len(list(lab[1].tmp.glob(".trun-*/*"))) == 1
     lab.assert_clean()
+
+
+@pytest.mark.parametrize("template", ["torch", "loader"])
+def test_a_template_leaves_no_thread_of_gloo_that_could_abort_its_exit(local, template):
+    local.run("init", template)
+    script = (local.folder / "train.py").read_text()
+    list_threads = 'os.system(f"sed s/^/{moment}:/ /proc/{os.getpid()}/task/*/comm")'
+    script = script.replace("dist.barrier()", f"dist.barrier(); moment = 'before'; {list_threads}")
+    local.write("train.py", f"{script}moment = 'after'; {list_threads}")
+    out = local.run("-n2", "train.py", env={"PATH": f"{TORCH_BIN}:/usr/bin:/bin"}).out
+    assert "before:pt_gloo_runloop" in out and "after:python" in out
+    assert "after:pt_gloo_runloop" not in out

@@ -3,6 +3,7 @@
 The last rank has the fault, from step 5 on. Steps take STEP seconds, and a slow one SLOWER more.
 """
 
+import atexit
 import ctypes
 import datetime
 import os
@@ -17,6 +18,8 @@ LAYOUT, FAULT, *TIMEOUT = sys.argv[1:]
 STEP, SLOWER = (float(os.environ.get(name, "0.05")) for name in ("STEP", "SLOWER"))
 timeout = datetime.timedelta(seconds=int(TIMEOUT[0]) if TIMEOUT else 600)
 dist.init_process_group("gloo")
+# After an exception, Gloo's threads could abort the process while Python shuts down.
+atexit.register(os._exit, 1)
 RANK, LAST = dist.get_rank(), dist.get_world_size() - 1
 dist.barrier()
 dist.distributed_c10d._set_pg_timeout(timeout)
