@@ -14,8 +14,8 @@ from support.running import TORCH_BIN, alive, proc_stat, wait_until
 GLOO = """
 import atexit, os, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
-# A Gloo thread that outlives Python aborts the process if it has yet to let go of a tensor.
-atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+# A traceback keeps the group alive, and its threads could abort Python as it shuts down.
+atexit.register(os._exit, 1)
 open(f"pid-{{dist.get_rank()}}", "w").write(str(os.getpid()))
 def outlive_peers():
     dist.destroy_process_group()
