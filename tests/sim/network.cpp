@@ -55,7 +55,9 @@ void Socket::carry(std::size_t bytes, Deed arrival) {
 }
 
 void Socket::receive(std::string_view bytes) {
-  if (auto receipt = pacer_.count_read(bytes.size())) send({Lane::control, share(*receipt)});
+  if (auto receipt = pacer_.count_read(bytes.size(), world_.now())) {
+    send({Lane::control, share(*receipt)});
+  }
   while (!is_closed_ && !bytes.empty()) {
     const auto message = decoder_.next(bytes);
     if (message && Pacer::is_receipt(*message)) {

@@ -38,7 +38,7 @@ void Channel::close() {
 
 void Channel::receive(std::string_view bytes) {
   try {
-    if (auto receipt = pacer_ ? pacer_->count_read(bytes.size()) : std::nullopt) {
+    if (auto receipt = pacer_ ? pacer_->count_read(bytes.size(), Clock::now()) : std::nullopt) {
       send(Lane::control, share(std::move(*receipt)));
     }
     while (stream_ && !bytes.empty()) {

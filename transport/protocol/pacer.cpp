@@ -1,7 +1,6 @@
 #include "transport/protocol/pacer.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "transport/protocol/wire.hpp"
 
@@ -19,7 +18,9 @@ constexpr Duration time_grain = 10ms;
 constexpr Duration queue_time = 100ms;
 constexpr Duration flight_time_max = 750ms;
 // After this long, a longer round trip is believed, because the route may have changed.
-constexpr Duration round_trip_lifetime = 10s;
+constexpr Duration round_trip_lifetime = 30s;
+// Bulk data makes a round trip look long, so the few bytes of a quiet link are receipted too.
+constexpr Duration receipt_interval_max = 10s;
 
 }  // namespace
 
@@ -28,9 +29,8 @@ Duration Pacer::flight_time() const {
 }
 
 void Pacer::count_sent(std::size_t bytes, Instant now) {
-  const bool was_due = in_flight_ >= receipt_bytes_min;
+  if (bytes > 0 && in_flight_ < receipt_bytes_min) timed_.push_back({now, receipted_ + in_flight_});
   in_flight_ += bytes;
-  if (!was_due && in_flight_ >= receipt_bytes_min) receipt_due_since_ = now;
 }
 
 std::size_t Pacer::room(Instant now) {
@@ -38,13 +38,17 @@ std::size_t Pacer::room(Instant now) {
     recent_bytes_ -= recent_.front().bytes;
     recent_.pop_front();
   }
-  const std::uint64_t window = std::min(window_bytes_min + recent_bytes_, window_bytes_max);
+  // A round trip may be longer than the longest flight time, and then only this lets a window grow.
+  const std::uint64_t extra = flight_time() == flight_time_max ? window_bytes_min : 0;
+  const std::uint64_t window =
+      std::clamp(recent_bytes_ + extra, window_bytes_min, window_bytes_max);
   return window - std::min(window, in_flight_);
 }
 
-std::optional<std::string> Pacer::count_read(std::size_t bytes) {
+std::optional<std::string> Pacer::count_read(std::size_t bytes, Instant now) {
   unreceipted_ += bytes;
-  if (unreceipted_ < receipt_bytes_min) return std::nullopt;
+  if (unreceipted_ < receipt_bytes_min && now < next_receipt_) return std::nullopt;
+  next_receipt_ = now + receipt_interval_max;
   WireWriter receipt;
   receipt.put(receipt_type);
   receipt.put(unreceipted_);
@@ -58,17 +62,25 @@ void Pacer::take_receipt(std::string_view message, Instant now) {
   const auto bytes = WireReader(message.substr(1)).read<std::uint64_t>();
   if (bytes > in_flight_) throw ProtocolError("a receipt for bytes that were not sent");
   in_flight_ -= bytes;
-  if (const auto since = std::exchange(receipt_due_since_, std::nullopt)) {
-    const Duration sample = elapsed(*since, now);
-    if (!round_trip_ || sample <= *round_trip_ ||
-        now > round_trip_measured_ + round_trip_lifetime) {
-      round_trip_ = sample;
-      round_trip_measured_ = now;
-    }
-  }
+  receipted_ += bytes;
+  measure_round_trip(now);
   if (recent_.empty() || now - recent_.back().when >= time_grain) recent_.push_back({now, 0});
   recent_.back().bytes += bytes;
   recent_bytes_ += bytes;
+}
+
+void Pacer::measure_round_trip(Instant now) {
+  std::optional<Instant> last_sent;
+  while (!timed_.empty() && timed_.front().offset < receipted_) {
+    last_sent = timed_.front().when;
+    timed_.pop_front();
+  }
+  if (!last_sent) return;
+  const Duration sample = elapsed(*last_sent, now);
+  if (!round_trip_ || sample <= *round_trip_ || now > round_trip_measured_ + round_trip_lifetime) {
+    round_trip_ = sample;
+    round_trip_measured_ = now;
+  }
 }
 
 }  // namespace trun

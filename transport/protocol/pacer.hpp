@@ -14,8 +14,8 @@ namespace trun {
 /// Lanes reorder only trun's own queue, while ssh, TCP and routers can hold megabytes. So each end
 /// sends receipts for the bytes that it reads, and keeps in flight only as much as was receipted
 /// in the last `flight_time`. What is sent next then arrives after about that long, however slow
-/// the link is and however many connections share it. On a fast link, the window doubles with each
-/// round trip.
+/// the link is and however many connections share it. On a fast link, the window about doubles with
+/// each round trip.
 class Pacer {
  public:
   /// This much may always be in flight.
@@ -27,8 +27,8 @@ class Pacer {
   [[nodiscard]] std::size_t room(Instant now);
   void count_sent(std::size_t bytes, Instant now);
 
-  /// Returns a receipt to send on the control lane, once enough has been read.
-  [[nodiscard]] std::optional<std::string> count_read(std::size_t bytes);
+  /// Returns a receipt to send on the control lane, once enough has been read or time has passed.
+  [[nodiscard]] std::optional<std::string> count_read(std::size_t bytes, Instant now);
   [[nodiscard]] static bool is_receipt(std::string_view message);
   /// Throws ProtocolError.
   void take_receipt(std::string_view message, Instant now);
@@ -39,13 +39,21 @@ class Pacer {
     std::uint64_t bytes;
   };
 
-  [[nodiscard]] Duration flight_time() const;
+  struct TimedSend {
+    Instant when;
+    std::uint64_t offset;  ///< This many bytes were sent before it.
+  };
 
-  std::optional<Instant> receipt_due_since_;  ///< This is set only for a receipt that follows none.
+  [[nodiscard]] Duration flight_time() const;
+  void measure_round_trip(Instant now);
+
+  std::deque<TimedSend> timed_;  ///< Only sends that had little data ahead of them are timed.
   std::optional<Duration> round_trip_;
   Instant round_trip_measured_{};
   std::uint64_t in_flight_ = 0;
+  std::uint64_t receipted_ = 0;
   std::uint64_t unreceipted_ = 0;
+  Instant next_receipt_{};
   std::deque<Delivery> recent_;
   std::uint64_t recent_bytes_ = 0;
 };
