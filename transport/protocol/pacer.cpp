@@ -29,7 +29,7 @@ Duration Pacer::flight_time() const {
 }
 
 void Pacer::count_sent(std::size_t bytes, Instant now) {
-  if (bytes > 0 && in_flight_ < receipt_bytes_min) timed_.push_back({now, receipted_ + in_flight_});
+  if (bytes > 0 && in_flight_ < receipt_bytes_min) timed_.push_back({now, delivered_ + in_flight_});
   in_flight_ += bytes;
 }
 
@@ -62,7 +62,7 @@ void Pacer::take_receipt(std::string_view message, Instant now) {
   const auto bytes = WireReader(message.substr(1)).read<std::uint64_t>();
   if (bytes > in_flight_) throw ProtocolError("a receipt for bytes that were not sent");
   in_flight_ -= bytes;
-  receipted_ += bytes;
+  delivered_ += bytes;
   measure_round_trip(now);
   if (recent_.empty() || now - recent_.back().when >= time_grain) recent_.push_back({now, 0});
   recent_.back().bytes += bytes;
@@ -71,7 +71,7 @@ void Pacer::take_receipt(std::string_view message, Instant now) {
 
 void Pacer::measure_round_trip(Instant now) {
   std::optional<Instant> last_sent;
-  while (!timed_.empty() && timed_.front().offset < receipted_) {
+  while (!timed_.empty() && timed_.front().offset < delivered_) {
     last_sent = timed_.front().when;
     timed_.pop_front();
   }

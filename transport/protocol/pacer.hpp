@@ -51,11 +51,13 @@ class Pacer {
   std::optional<Duration> round_trip_;
   Instant round_trip_measured_{};
   std::uint64_t in_flight_ = 0;
-  std::uint64_t receipted_ = 0;
-  std::uint64_t unreceipted_ = 0;
-  Instant next_receipt_{};
+  std::uint64_t delivered_ = 0;
   std::deque<Delivery> recent_;
   std::uint64_t recent_bytes_ = 0;
+
+  // These are about the other direction, in which this end reads.
+  std::uint64_t unreceipted_ = 0;
+  Instant next_receipt_{};
 };
 
 }  // namespace trun
