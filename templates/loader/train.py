@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-import torch.distributed.nn  # Imported later, it would keep the group alive past its end.
+import torch.distributed.nn  # Without this early import, Gloo can abort the script as it exits.
 import trun
 from torch.nn.parallel import DistributedDataParallel
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import torch.distributed.nn  # Imported later, it would keep the group alive past its end.
+import torch.distributed.nn  # Without this early import, Gloo can abort the script as it exits.
 from torch.nn.parallel import DistributedDataParallel
 
 CHECKPOINT = Path("out/last.pt")

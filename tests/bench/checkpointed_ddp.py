@@ -7,7 +7,7 @@ import time
 
 import torch
 import torch.distributed as dist
-import torch.distributed.nn  # Imported later, it would keep the group alive past its end.
+import torch.distributed.nn  # Without this early import, Gloo can abort the script as it exits.
 
 dist.init_process_group("gloo")
 torch.manual_seed(0)
